@@ -1,0 +1,8 @@
+from simkern._kernels.tables cimport FloatKernels
+
+
+cdef const void* kernel_table(str family) except NULL
+
+
+cdef inline const FloatKernels* float_kernels(bint single) except NULL:
+    return <const FloatKernels*>kernel_table("float32" if single else "float64")

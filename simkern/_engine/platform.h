@@ -1,0 +1,44 @@
+/* The few operations of the CPU and the OpenMP runtime that Cython has no spelling for. */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define atomic_increment(counter) _InterlockedExchangeAdd64(counter, 1)
+#define prefetch_line(p) ((void)(p))
+#else
+#define atomic_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+#define prefetch_line(p) __builtin_prefetch(p)
+#endif
+
+#if defined(_M_X64)
+#define read_cpuid(leaf, registers) __cpuidex((int *)(registers), leaf, 0)
+#define read_xcr0() _xgetbv(0)
+#elif defined(__x86_64__)
+#include <cpuid.h>
+#define read_cpuid(leaf, r) __cpuid_count(leaf, 0, (r)[0], (r)[1], (r)[2], (r)[3])
+static inline uint64_t read_xcr0(void) {
+    uint32_t low, high;
+    __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#else
+#define read_cpuid(leaf, registers) ((void)(leaf))
+#define read_xcr0() 0
+#endif
+
+#ifdef _OPENMP
+#include <omp.h>
+#define HAS_OPENMP 1
+#else
+#define HAS_OPENMP 0
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
+#endif
+
+#if defined(_OPENMP) && !defined(_WIN32)
+#define release_openmp_threads() omp_pause_resource_all(omp_pause_hard)
+#else
+#define release_openmp_threads() 0
+#endif

@@ -1,0 +1,173 @@
+"""The task loop: the one place where threads start.
+
+A job is a number of independent *tasks*, each a sequence of short *steps*. A worker claims a
+task and takes its steps in order, so it can keep state between them. Workers run in *waves*:
+when a wave's time is up each stops after its current step, and the calling thread answers
+signals and reports progress before the next.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cython.parallel cimport prange
+
+import os
+from contextlib import ExitStack
+from functools import partial
+from numbers import Integral
+
+from simkern._cores import cpu_quota, threads_without_openmp
+
+
+cdef extern from "platform.h" nogil:
+    const bint HAS_OPENMP
+    int64_t atomic_increment(int64_t* counter)
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+    int release_openmp_threads()
+
+
+cdef extern from "<time.h>" nogil:
+    struct timespec:
+        long tv_sec
+        long tv_nsec
+    const int TIME_UTC
+    int timespec_get(timespec* now, int base)
+
+
+cdef double WAVE_SECONDS = 0.05
+# Waking a thread takes some microseconds, so each must have several times that to do.
+cdef double NANOSECONDS_PER_WORKER = 30_000 if HAS_OPENMP else 300_000
+cdef int MAX_THREADS = 4096
+
+OPENMP = bool(HAS_OPENMP)
+
+
+def default_threads():
+    """The OpenMP setting as it is now, capped by the affinity mask and the container's quota."""
+    if not HAS_OPENMP:
+        return min(threads_without_openmp(), cpu_quota())
+    return min(omp_get_max_threads(), omp_get_num_procs(), cpu_quota())
+
+
+cpdef int count_workers(object n_threads, double nanoseconds) except -1:
+    """Check `n_threads`, and return how many to use for work of about this duration."""
+    cdef double worthwhile = nanoseconds / NANOSECONDS_PER_WORKER
+    if n_threads is not None:
+        if not isinstance(n_threads, Integral) or isinstance(n_threads, bool):
+            raise TypeError(f"n_threads must be an integer or None, not {n_threads!r}")
+        if not 1 <= n_threads <= MAX_THREADS:
+            raise ValueError(f"n_threads must be from 1 to {MAX_THREADS}, not {n_threads}")
+    if worthwhile < 2:
+        return 1
+    return <int>min(worthwhile, <double>(default_threads() if n_threads is None else n_threads))
+
+
+cdef inline double seconds() noexcept nogil:
+    cdef timespec now
+    timespec_get(&now, TIME_UTC)
+    return now.tv_sec + 1e-9 * now.tv_nsec
+
+
+cdef class Job:
+    """Subclasses set `n_tasks` and `n_workers`, override `step`, and call `run`."""
+
+    cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
+        return 1
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        """Do a piece of work of, ideally, between ten microseconds and a millisecond."""
+        return OK
+
+    cdef int run(self, bint progress=False) except -1:
+        cdef int n_workers = max(1, min(self.n_workers, self.n_tasks))
+        self.cursors = <Cursor*>PyMem_Calloc(n_workers, sizeof(Cursor))
+        if not self.cursors:
+            raise MemoryError
+        self.next_task, self.status = 0, OK
+        try:
+            if progress or (n_workers > 1 and not HAS_OPENMP):
+                with ExitStack() as stack:
+                    bar = stack.enter_context(progress_bar(self)) if progress else None
+                    pool = None if HAS_OPENMP else stack.enter_context(thread_pool(n_workers))
+                    run_waves(self, n_workers, bar, pool)
+            else:
+                run_waves(self, n_workers, None, None)
+        finally:
+            PyMem_Free(self.cursors)
+        return 0
+
+
+cdef object progress_bar(Job job):
+    from tqdm.auto import tqdm
+
+    cdef Py_ssize_t task, total = 0
+    for task in range(job.n_tasks):
+        total += job.n_steps(task)
+    return tqdm(total=total, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+
+
+cdef object thread_pool(int n_workers):
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(n_workers)
+
+
+cdef int run_waves(Job job, int n_workers, bar, pool) except -1:
+    cdef int worker
+    cdef double start
+    cdef Py_ssize_t n_done
+    cdef bint unfinished = job.n_tasks > 0
+    while unfinished:
+        start = seconds()
+        if n_workers == 1:
+            work_without_gil(job, start, 0)
+        elif pool is None:
+            for worker in prange(n_workers, nogil=True, num_threads=n_workers, schedule="static"):
+                work(job, start, worker)
+        else:
+            list(pool.map(partial(work_on_python_thread, job, start), range(n_workers)))
+
+        if job.status == OUT_OF_MEMORY:
+            raise MemoryError("out of memory for the result or its working space")
+        PyErr_CheckSignals()
+        unfinished, n_done = job.next_task < job.n_tasks, 0
+        for worker in range(n_workers):
+            unfinished |= job.cursors[worker].step < job.cursors[worker].n_steps
+            n_done += job.cursors[worker].n_done
+        if bar is not None:
+            bar.update(n_done - bar.n)
+    return 0
+
+
+cdef void work(Job job, double start, int worker) noexcept nogil:
+    cdef Cursor* cursor = &job.cursors[worker]
+    while job.status == OK:
+        while cursor.step == cursor.n_steps:
+            cursor.task = atomic_increment(&job.next_task)
+            if cursor.task >= job.n_tasks:
+                return
+            cursor.step, cursor.n_steps = 0, job.n_steps(cursor.task)
+        if job.step(worker, cursor.task, cursor.step) != OK:
+            job.status = OUT_OF_MEMORY
+        cursor.step += 1
+        cursor.n_done += 1
+        if not 0 <= seconds() - start < WAVE_SECONDS:  # the clock may be set back
+            return
+
+
+cdef void work_without_gil(Job job, double start, int worker) noexcept:
+    with nogil:
+        work(job, start, worker)
+
+
+def work_on_python_thread(Job job, double start, int worker):
+    work_without_gil(job, start, worker)
+
+
+def release_threads():
+    release_openmp_threads()
+
+
+# A forked child inherits libgomp's pool but none of its threads, and would wait for them forever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=release_threads)

@@ -1,0 +1,84 @@
+# The bits family: rows of bits as 32-bit words, in the tile geometry of the float32 family.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from simkern._kernels.simd cimport *
+from simkern._kernels.tables cimport *
+
+ctypedef uint32_t Lane
+ctypedef ivec Lanes
+ctypedef void Exponent
+
+
+cdef inline ivec advance(
+    Step step, bint weighted, ivec total, ivec x, ivec y, ivec weight, const void* exponent
+) noexcept nogil:
+    return i_add(total, i_tally_bits(i_and(x, y)))
+
+
+cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
+    return v_add(total, part)
+
+
+cdef inline Py_ssize_t chunk_length() noexcept nogil:
+    return MAX_TALLIES
+
+
+cdef inline ivec splat_lanes(uint32_t word) noexcept nogil:
+    return i_splat(word)
+
+
+cdef inline ivec load_lanes(const uint32_t* words) noexcept nogil:
+    return i_load(words)
+
+
+cdef inline vec lanes_as_reals(ivec tallies) noexcept nogil:
+    return i_to_reals(i_total_tallies(tallies))
+
+
+include "tile.pxi"
+
+
+cdef void tile(
+    const Terms* terms, const Block* x, const void* panels, const Block* sums
+) noexcept nogil:
+    tile_block(PRODUCT, False, NULL, NULL, x, panels, sums)
+
+
+cdef inline uint64_t pack_64(const uint8_t* flags) noexcept nogil:
+    cdef uint64_t bits = 0
+    cdef int k
+    for k from 0 <= k < 64 by 4 * LANES:
+        bits |= i_nonzero_bytes(i_load(flags + k)) << k
+    # Reverse each byte, for numpy.packbits' order.
+    bits = (bits >> 4 & 0x0f0f0f0f0f0f0f0fULL) | (bits & 0x0f0f0f0f0f0f0f0fULL) << 4
+    bits = (bits >> 2 & 0x3333333333333333ULL) | (bits & 0x3333333333333333ULL) << 2
+    return (bits >> 1 & 0x5555555555555555ULL) | (bits & 0x5555555555555555ULL) << 1
+
+
+cdef void pack(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil:
+    """Write n flags as bits, with zeros up to the end of the last word."""
+    cdef uint8_t last[64]
+    cdef uint64_t bits
+    cdef Py_ssize_t k
+    for k in range(n // 64):
+        bits = pack_64(flags + 64 * k)
+        memcpy(words + 2 * k, &bits, 8)
+    if n % 64:
+        memset(last, 0, 64)
+        memcpy(last, flags + n - n % 64, n % 64)
+        bits = pack_64(last)
+        memcpy(words + n // 64 * 2, &bits, 8 if n % 64 > 32 else 4)
+
+
+cdef Py_ssize_t count(const uint32_t* words, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k, total = 0
+    for k in range(n):
+        total += count_bits(words[k])
+    return total
+
+
+cdef BitKernels kernels = BitKernels(pack=pack, count=count, tile=tile)
+table = PyCapsule_New(&kernels, NULL, NULL)

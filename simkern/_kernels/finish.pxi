@@ -1,0 +1,123 @@
+# From sums to results, in place, as the Finish struct describes; and picking results for a search.
+# Whole vectors are read and written, so rows and `y_terms` need their padding.
+
+from libc.math cimport NAN, asin
+
+
+cdef inline vec signed_power(vec base, const Exponent* exponent) noexcept nogil:
+    """base ** p as C's pow has it, for p > 0."""
+    if exponent.whole:
+        return whole_power(base, exponent.whole)
+    cdef vec power = v_select(v_less(v_splat(REAL_MAX), base), base, real_power(base, exponent))
+    return v_select(v_less(base, v_splat(0)), v_splat(NAN), power)
+
+
+cdef inline vec arc(vec squared_chord) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef int lane
+    v_store(lanes, v_mul(v_sqrt(squared_chord), v_splat(0.5)))
+    for lane in range(LANES):
+        # The arcsine magnifies rounding near the antipode, which makes such a pair a suspect.
+        lanes[lane] = 2 * asin(lanes[lane]) if lanes[lane] < 0.999999 else NAN
+    return v_load(lanes)
+
+
+cdef inline vec evaluate(
+    Formula formula, vec total, vec raw, const Exponent* exponent
+) noexcept nogil:
+    if formula == SQUARE_ROOT:
+        return v_sqrt(total)
+    if formula == POWER:
+        return signed_power(total, exponent)
+    if formula == FRACTION:
+        return v_div(total, v_splat(exponent.p))
+    if formula == ANGULAR:
+        return v_min(v_splat(2), v_max(v_splat(0), total))
+    if formula == JACCARD:
+        return v_select(
+            v_less(v_splat(0), total), v_sub(v_splat(1), v_div(raw, total)), v_splat(0)
+        )
+    if formula == ARC:
+        return arc(total)
+    if formula == EXPONENTIAL:
+        return exponential(total)
+    if formula == HYPERBOLIC_TANGENT:
+        return hyperbolic_tangent(total)
+    return total
+
+
+cdef inline bint finish_with(Formula formula, const Finish* how, const Block* sums) noexcept nogil:
+    cdef const real* x_terms = <const real*>how.x_terms
+    cdef const real* y_terms = <const real*>how.y_terms
+    cdef vec scale = v_splat(how.scale), slack = v_splat(how.slack), floor = v_splat(how.floor)
+    cdef vec offset = v_splat(how.offset), least = floor, x_term = offset, raw, total, result
+    cdef Py_ssize_t i, j, n = sums.n_columns
+    cdef bint checked = how.checked
+    cdef uint32_t suspects = 0, found
+    cdef Exponent exponent
+    cdef real* row
+    exponent.p = how.parameter
+    if formula == POWER:
+        exponent = split_exponent(how.parameter)
+    for i in range(sums.n_rows):
+        row = <real*>sums.values + i * sums.stride
+        if y_terms:
+            x_term = v_splat(x_terms[i])
+        for j from 0 <= j < n by LANES:
+            if y_terms:
+                offset = v_add(x_term, v_load(y_terms + j))
+                least = v_fma(slack, offset, floor)
+            raw = v_load(row + j)
+            total = v_fma(scale, raw, offset)
+            result = evaluate(formula, total, raw, &exponent)
+            if checked:
+                # Adding 0 * total turns an overflow into NaN too.
+                result = v_fma(total, v_splat(0), result)
+                result = v_select(v_less(v_abs(total), least), v_splat(NAN), result)
+                found = v_mask_bits(v_not_equal(result, result))
+                suspects |= found if j + LANES <= n else found & ((1u << (n - j)) - 1)
+            v_store(row + j, result)
+    return suspects != 0
+
+
+cdef bint finish(const Finish* how, const Block* sums) noexcept nogil:
+    """Return whether any result is a suspect."""
+    if how.formula == SQUARE_ROOT:
+        return finish_with(SQUARE_ROOT, how, sums)
+    if how.formula == POWER:
+        return finish_with(POWER, how, sums)
+    if how.formula == FRACTION:
+        return finish_with(FRACTION, how, sums)
+    if how.formula == ANGULAR:
+        return finish_with(ANGULAR, how, sums)
+    if how.formula == JACCARD:
+        return finish_with(JACCARD, how, sums)
+    if how.formula == ARC:
+        return finish_with(ARC, how, sums)
+    if how.formula == EXPONENTIAL:
+        return finish_with(EXPONENTIAL, how, sums)
+    if how.formula == HYPERBOLIC_TANGENT:
+        return finish_with(HYPERBOLIC_TANGENT, how, sums)
+    return finish_with(IDENTITY, how, sums)
+
+
+cdef Py_ssize_t select(
+    const void* row, Py_ssize_t n, double most, int32_t* found
+) noexcept nogil:
+    """List the positions of the values that are NaN or, in this precision, at most `most`."""
+    cdef const real* values = <const real*>row
+    cdef vec limit = v_splat(<real>most)
+    cdef Py_ssize_t start, count = 0
+    cdef uint64_t hits
+    cdef int j
+    for start from 0 <= start < n by PANEL_ROWS:
+        hits = 0
+        for j in range(TILE_VECTORS):
+            hits |= <uint64_t>v_mask_bits(
+                v_not_less(limit, v_load(values + start + j * LANES))
+            ) << (j * LANES)
+        while hits and start + lowest_bit(hits) < n:
+            found[count] = start + lowest_bit(hits)
+            count += 1
+            hits &= hits - 1
+    return count

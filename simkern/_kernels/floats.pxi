@@ -1,0 +1,32 @@
+# The float32 and float64 families: everything that computes in one floating-point precision.
+
+from cpython.pycapsule cimport PyCapsule_New
+
+from simkern._kernels.simd cimport *
+from simkern._kernels.tables cimport *
+
+include "functions.pxi"
+include "pack.pxi"
+include "steps.pxi"
+include "tile.pxi"
+include "sums.pxi"
+include "overlap.pxi"
+include "finish.pxi"
+
+cdef FloatKernels kernels = FloatKernels(
+    dtype=FLOAT32 if sizeof(real) == 4 else FLOAT64,
+    itemsize=sizeof(real),
+    tile_rows=TILE_ROWS,
+    panel_rows=PANEL_ROWS,
+    gather=gather,
+    transpose=transpose,
+    transform=transform,
+    survey=survey,
+    tile=tile,
+    merge=merge,
+    overlap=overlap,
+    reduce=reduce,
+    finish=finish,
+    select=select,
+)
+table = PyCapsule_New(&kernels, NULL, NULL)

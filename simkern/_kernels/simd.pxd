@@ -1,0 +1,69 @@
+# The vector operations that every header in simd/ defines. No load or store needs alignment.
+
+from libc.stdint cimport uint32_t, uint64_t
+
+
+cdef extern from "simd/simd.h" nogil:
+    ctypedef double real  # float, except in the float64 family
+    const real REAL_MIN  # the smallest normal number
+    const real REAL_MAX
+
+    enum:
+        LANES  # reals in a vector
+        TILE_ROWS  # a register tile is TILE_ROWS rows of X by TILE_VECTORS vectors of Y
+        TILE_VECTORS
+        PANEL_ROWS  # TILE_VECTORS * LANES
+
+    ctypedef struct vec:
+        pass
+    ctypedef struct mask:
+        pass
+
+    vec v_splat(real a)
+    vec v_load(const real* p)
+    void v_store(real* p, vec a)
+    vec v_add(vec a, vec b)
+    vec v_sub(vec a, vec b)
+    vec v_mul(vec a, vec b)
+    vec v_div(vec a, vec b)
+    vec v_fma(vec a, vec b, vec c)  # a * b + c, rounded once where the CPU can
+    vec v_min(vec a, vec b)  # b if either is NaN
+    vec v_max(vec a, vec b)  # b if either is NaN
+    vec v_max_abs(vec a, vec b)  # max(a, |b|) for a >= 0; a if b is NaN
+    vec v_abs(vec a)
+    vec v_sqrt(vec a)
+    vec v_round(vec a)  # to the nearest whole number
+    vec v_exponent(vec a)  # floor(log2(a)) for finite a > 0
+    vec v_scale(vec a, vec n)  # a * 2**n for whole n
+
+    mask v_less(vec a, vec b)
+    mask v_not_less(vec a, vec b)  # true for NaN
+    mask v_not_equal(vec a, vec b)  # true for NaN
+    mask v_bits_differ(vec a, vec b)
+    vec v_select(mask m, vec a, vec b)  # a where m, else b
+    vec v_add_where(mask m, vec a, vec b)  # a + b where m, else a
+    uint32_t v_mask_bits(mask m)  # lane i in bit i
+
+    vec v_zip_low(vec a, vec b)  # a[0], b[0], a[1], b[1], ... from the lower halves
+    vec v_zip_high(vec a, vec b)
+
+    void prefetch(const void* p)
+    int count_bits(uint64_t a)
+    int lowest_bit(uint64_t a)  # the position of the lowest set bit, for a != 0
+
+    # LANES 32-bit integers. The float64 family has none of what follows.
+    ctypedef struct ivec:
+        pass
+
+    ivec i_splat(uint32_t a)
+    ivec i_load(const void* p)
+    ivec i_and(ivec a, ivec b)
+    ivec i_add(ivec a, ivec b)
+    vec i_to_reals(ivec a)
+    uint64_t i_nonzero_bytes(ivec a)  # byte i in bit i
+
+    # Counting bits: i_add up to MAX_TALLIES tallies, then total them for each lane's count.
+    enum:
+        MAX_TALLIES
+    ivec i_tally_bits(ivec a)
+    ivec i_total_tallies(ivec a)

@@ -1,0 +1,103 @@
+/* AVX2 with FMA, BMI and POPCNT. */
+#include <immintrin.h>
+
+enum { LANES = 32 / sizeof(real), TILE_ROWS = 6, TILE_VECTORS = 2 };
+
+typedef BY_PRECISION(__m256, __m256d) vec;
+typedef vec mask;
+#define REAL_OP(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+#define LANE_OP(name) BY_PRECISION(_mm256_##name##_epi32, _mm256_##name##_epi64)
+#define BITS_OF BY_PRECISION(_mm256_castps_si256, _mm256_castpd_si256)
+#define REALS_OF BY_PRECISION(_mm256_castsi256_ps, _mm256_castsi256_pd)
+
+#define v_splat REAL_OP(set1)
+#define v_load REAL_OP(loadu)
+#define v_store REAL_OP(storeu)
+#define v_add REAL_OP(add)
+#define v_sub REAL_OP(sub)
+#define v_mul REAL_OP(mul)
+#define v_div REAL_OP(div)
+#define v_fma REAL_OP(fmadd)
+#define v_min REAL_OP(min)
+#define v_max REAL_OP(max)
+#define v_sqrt REAL_OP(sqrt)
+OPERATION vec v_abs(vec a) { return REAL_OP(andnot)(v_splat(-0.0), a); }
+OPERATION vec v_round(vec a) { return REAL_OP(round)(a, _MM_FROUND_NO_EXC); }
+OPERATION vec v_max_abs(vec a, vec b) { return v_max(v_abs(b), a); }
+
+OPERATION mask v_less(vec a, vec b) { return REAL_OP(cmp)(a, b, _CMP_LT_OQ); }
+OPERATION mask v_not_less(vec a, vec b) { return REAL_OP(cmp)(a, b, _CMP_NLT_UQ); }
+OPERATION mask v_not_equal(vec a, vec b) { return REAL_OP(cmp)(a, b, _CMP_NEQ_UQ); }
+OPERATION mask v_bits_differ(vec a, vec b) {
+    return REALS_OF(_mm256_xor_si256(LANE_OP(cmpeq)(BITS_OF(a), BITS_OF(b)), _mm256_set1_epi8(-1)));
+}
+OPERATION vec v_select(mask m, vec a, vec b) { return REAL_OP(blendv)(b, a, m); }
+OPERATION vec v_add_where(mask m, vec a, vec b) { return v_add(a, REAL_OP(and)(m, b)); }
+OPERATION uint32_t v_mask_bits(mask m) { return (uint32_t)REAL_OP(movemask)(m); }
+
+/* A whole number added to 2^FRACTION_BITS sits in the low bits of the sum. */
+enum { FRACTION_BITS = BY_PRECISION(23, 52), EXPONENT_BIAS = BY_PRECISION(127, 1023) };
+#define WHOLE ((real)(1ULL << FRACTION_BITS))
+OPERATION vec v_exponent(vec a) {
+    mask subnormal = v_less(a, v_splat(REAL_MIN));
+    vec normal = v_select(subnormal, v_mul(a, v_splat(WHOLE)), a);
+    vec field = REAL_OP(or)(REALS_OF(LANE_OP(srli)(BITS_OF(normal), FRACTION_BITS)), v_splat(WHOLE));
+    return v_add_where(
+        subnormal, v_sub(field, v_splat(WHOLE + EXPONENT_BIAS)), v_splat(-FRACTION_BITS));
+}
+OPERATION vec power_of_two(vec n) {
+    return REALS_OF(LANE_OP(slli)(BITS_OF(v_add(n, v_splat(WHOLE + EXPONENT_BIAS))), FRACTION_BITS));
+}
+OPERATION vec v_scale(vec a, vec n) {
+    vec bounded = v_max(v_min(n, v_splat(2 * EXPONENT_BIAS - 2)), v_splat(2 - 2 * EXPONENT_BIAS));
+    vec half = v_round(v_mul(bounded, v_splat(0.5)));
+    return v_mul(v_mul(a, power_of_two(half)), power_of_two(v_sub(bounded, half)));
+}
+
+OPERATION vec v_zip_low(vec a, vec b) {
+    return REAL_OP(permute2f128)(REAL_OP(unpacklo)(a, b), REAL_OP(unpackhi)(a, b), 0x20);
+}
+OPERATION vec v_zip_high(vec a, vec b) {
+    return REAL_OP(permute2f128)(REAL_OP(unpacklo)(a, b), REAL_OP(unpackhi)(a, b), 0x31);
+}
+
+OPERATION void prefetch(const void *p) { _mm_prefetch((const char *)p, _MM_HINT_T0); }
+#define count_bits (int)_mm_popcnt_u64
+#define lowest_bit (int)_tzcnt_u64
+
+#ifndef SIMKERN_FLOAT64
+/* GCC copies every accumulator of a loop unless it has the element type of the instruction. */
+#ifdef __GNUC__
+typedef __v8si ivec;
+#define INTEGERS(a) ((ivec)(a))
+#define RAW(a) ((__m256i)(a))
+#else
+typedef __m256i ivec;
+#define INTEGERS(a) (a)
+#define RAW(a) (a)
+#endif
+
+OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm256_set1_epi32((int)a)); }
+OPERATION ivec i_load(const void *p) { return INTEGERS(_mm256_loadu_si256((const __m256i *)p)); }
+OPERATION ivec i_and(ivec a, ivec b) { return INTEGERS(_mm256_and_si256(RAW(a), RAW(b))); }
+OPERATION ivec i_add(ivec a, ivec b) { return INTEGERS(_mm256_add_epi32(RAW(a), RAW(b))); }
+OPERATION vec i_to_reals(ivec a) { return _mm256_cvtepi32_ps(RAW(a)); }
+OPERATION uint64_t i_nonzero_bytes(ivec a) {
+    return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(RAW(a), _mm256_setzero_si256()));
+}
+
+enum { MAX_TALLIES = 31 };
+OPERATION ivec i_tally_bits(ivec a) {
+    const __m256i counts =
+        _mm256_broadcastsi128_si256(_mm_set_epi32(0x04030302, 0x03020201, 0x03020201, 0x02010100));
+    const __m256i nibble = _mm256_set1_epi8(15);
+    __m256i low = _mm256_and_si256(RAW(a), nibble);
+    __m256i high = _mm256_and_si256(_mm256_srli_epi16(RAW(a), 4), nibble);
+    return INTEGERS(
+        _mm256_add_epi8(_mm256_shuffle_epi8(counts, low), _mm256_shuffle_epi8(counts, high)));
+}
+OPERATION ivec i_total_tallies(ivec a) {
+    __m256i pairs = _mm256_maddubs_epi16(RAW(a), _mm256_set1_epi8(1));
+    return INTEGERS(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+#endif

@@ -1,0 +1,63 @@
+/* Plain C: a vector is one number, and the compiler vectorises across a tile if it can. */
+
+enum { LANES = 1, TILE_ROWS = 4, TILE_VECTORS = 32 / sizeof(real) };
+
+typedef real vec;
+typedef int mask;
+#define LIBM(name) BY_PRECISION(name##f, name)
+
+OPERATION vec v_splat(real a) { return a; }
+OPERATION vec v_load(const real *p) { return *p; }
+OPERATION void v_store(real *p, vec a) { *p = a; }
+OPERATION vec v_add(vec a, vec b) { return a + b; }
+OPERATION vec v_sub(vec a, vec b) { return a - b; }
+OPERATION vec v_mul(vec a, vec b) { return a * b; }
+OPERATION vec v_div(vec a, vec b) { return a / b; }
+OPERATION vec v_fma(vec a, vec b, vec c) { return a * b + c; }
+OPERATION vec v_min(vec a, vec b) { return a < b ? a : b; }
+OPERATION vec v_max(vec a, vec b) { return a > b ? a : b; }
+#define v_abs LIBM(fabs)
+#define v_sqrt LIBM(sqrt)
+#define v_round LIBM(rint)
+#define v_exponent LIBM(logb)
+OPERATION vec v_scale(vec a, vec n) { return LIBM(ldexp)(a, (int)v_max(v_min(n, 4096), -4096)); }
+OPERATION vec v_max_abs(vec a, vec b) { return v_max(v_abs(b), a); }
+
+OPERATION mask v_less(vec a, vec b) { return a < b; }
+OPERATION mask v_not_less(vec a, vec b) { return !(a < b); }
+OPERATION mask v_not_equal(vec a, vec b) { return a != b; }
+OPERATION mask v_bits_differ(vec a, vec b) { return memcmp(&a, &b, sizeof a) != 0; }
+OPERATION vec v_select(mask m, vec a, vec b) { return m ? a : b; }
+OPERATION vec v_add_where(mask m, vec a, vec b) { return a + (m ? b : 0); }
+OPERATION uint32_t v_mask_bits(mask m) { return (uint32_t)m; }
+
+OPERATION vec v_zip_low(vec a, vec b) { return a; }
+OPERATION vec v_zip_high(vec a, vec b) { return b; }
+
+OPERATION void prefetch(const void *p) {}
+OPERATION uint64_t bits_per_byte(uint64_t a) {
+    a -= (a >> 1) & 0x5555555555555555;
+    a = (a & 0x3333333333333333) + ((a >> 2) & 0x3333333333333333);
+    return (a + (a >> 4)) & 0x0f0f0f0f0f0f0f0f;
+}
+OPERATION int count_bits(uint64_t a) { return (int)(bits_per_byte(a) * 0x0101010101010101 >> 56); }
+OPERATION int lowest_bit(uint64_t a) { return count_bits(~a & (a - 1)); }
+
+#ifndef SIMKERN_FLOAT64
+typedef uint32_t ivec;
+
+OPERATION ivec i_splat(uint32_t a) { return a; }
+OPERATION ivec i_load(const void *p) { ivec a; memcpy(&a, p, sizeof a); return a; }
+OPERATION ivec i_and(ivec a, ivec b) { return a & b; }
+OPERATION ivec i_add(ivec a, ivec b) { return a + b; }
+OPERATION vec i_to_reals(ivec a) { return (real)(int32_t)a; }
+OPERATION uint64_t i_nonzero_bytes(ivec a) {
+    return (a & 0xff ? 1 : 0) | (a & 0xff00 ? 2 : 0) | (a & 0xff0000 ? 4 : 0) | (a >> 24 ? 8 : 0);
+}
+
+enum { MAX_TALLIES = 31 };
+OPERATION ivec i_tally_bits(ivec a) { return (ivec)bits_per_byte(a); }
+OPERATION ivec i_total_tallies(ivec a) {
+    return (((a & 0x00ff00ff) + ((a >> 8) & 0x00ff00ff)) * 0x00010001) >> 16;
+}
+#endif

@@ -1,0 +1,36 @@
+/* Picks the vector operations of one instruction set. simd.pxd documents them. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Kernels specialise through constant arguments, which only works if `inline` is obeyed. */
+#undef CYTHON_INLINE
+#ifdef _MSC_VER
+#define CYTHON_INLINE __forceinline
+#else
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#endif
+#define OPERATION static CYTHON_INLINE
+
+#ifdef SIMKERN_FLOAT64
+typedef double real;
+#define BY_PRECISION(if_float32, if_float64) if_float64
+#else
+typedef float real;
+#define BY_PRECISION(if_float32, if_float64) if_float32
+#endif
+#define REAL_MIN BY_PRECISION(FLT_MIN, DBL_MIN)
+#define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
+
+#if defined(SIMKERN_AVX512)
+#include "avx512.h"
+#elif defined(SIMKERN_AVX2)
+#include "avx2.h"
+#else
+#include "portable.h"
+#endif
+
+enum { PANEL_ROWS = TILE_VECTORS * LANES };

@@ -1,0 +1,106 @@
+# Sums whose error does not grow with their length, and the exact scorer's inner loop.
+
+from libc.math cimport pow
+
+
+cdef inline vec add_compensated(vec total, vec part, vec* carry) noexcept nogil:
+    """total + part, with what rounding lost added to `carry` (Knuth's two-sum)."""
+    cdef vec rounded = v_add(total, part)
+    cdef vec taken = v_sub(rounded, total)
+    carry[0] = v_add(carry[0], v_add(v_sub(total, v_sub(rounded, taken)), v_sub(part, taken)))
+    return rounded
+
+
+cdef void merge(Step step, const Block* part, void* totals, void* carries) noexcept nogil:
+    """Fold partial sums into `totals`. Both buffers have the block's layout and start at zero."""
+    cdef real* total = <real*>totals
+    cdef real* carry = <real*>carries
+    cdef Py_ssize_t i, j, k
+    cdef vec value, lost
+    for i in range(part.n_rows):
+        for j from 0 <= j < part.n_columns by LANES:
+            k = i * part.stride + j
+            value = v_load(<const real*>part.values + k)
+            if step == LARGEST_DIFFERENCE:
+                value = v_max(v_load(total + k), value)
+            else:
+                lost = v_splat(0)
+                value = add_compensated(v_load(total + k), v_add(value, v_load(carry + k)), &lost)
+                v_store(carry + k, lost)
+            v_store(total + k, value)
+
+
+cdef inline vec exact_term(Step step, vec x, vec y, const Exponent* exponent) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef int lane
+    if step != REAL_POWER:
+        return term(step, x, y, exponent)
+    # The vector power uses FMAs, whose rounding differs between instruction sets.
+    v_store(lanes, v_abs(v_sub(x, y)))
+    for lane in range(LANES):
+        if lanes[lane] != 0:
+            lanes[lane] = pow(lanes[lane], exponent.p)
+    return v_load(lanes)
+
+
+cdef inline double reduce_step(
+    Step step, const Terms* terms, const real* x, const real* y, Py_ssize_t n, bint compensated
+) noexcept nogil:
+    cdef const real* weights = <const real*>terms.weights
+    cdef vec totals[SCORE_LANES]
+    cdef vec carries[SCORE_LANES]
+    cdef real lanes[SCORE_LANES]
+    cdef Exponent exponent
+    cdef Py_ssize_t start, k
+    cdef vec part
+    cdef int j
+    exponent.p = terms.p
+    exponent.whole = <unsigned int>terms.p if step == WHOLE_POWER else 0
+    for j in range(SCORE_LANES // LANES):
+        totals[j] = carries[j] = v_splat(0)
+    for start from 0 <= start < n by SCORE_LANES:
+        for j in range(SCORE_LANES // LANES):
+            k = start + j * LANES
+            part = exact_term(step, v_load(x + k), v_load(y + k), &exponent)
+            if weights:
+                part = v_mul(part, v_load(weights + k))
+            if step == LARGEST_DIFFERENCE:
+                totals[j] = v_max_abs(totals[j], part)
+            elif compensated:
+                totals[j] = add_compensated(totals[j], part, &carries[j])
+            else:
+                totals[j] = v_add(totals[j], part)
+    for j in range(SCORE_LANES // LANES):
+        v_store(lanes + j * LANES, v_add(totals[j], carries[j]))
+    if step == LARGEST_DIFFERENCE:
+        for j in range(1, SCORE_LANES):
+            lanes[0] = max(lanes[0], lanes[j])
+        return lanes[0]
+    for j in range(4):
+        lanes[j] = (lanes[j] + lanes[j + 8]) + (lanes[j + 4] + lanes[j + 12])
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+
+
+cdef double reduce(
+    const Terms* terms, const void* x_row, const void* y_row, Py_ssize_t n, bint compensated
+) noexcept nogil:
+    """One pair's sum over rows that are padded with zeros to a multiple of SCORE_LANES.
+
+    The order of the additions is fixed and none is fused, so every instruction set gives the
+    same bits. A term of zero changes nothing, so sparse rows may leave theirs out.
+    """
+    cdef const real* x = <const real*>x_row
+    cdef const real* y = <const real*>y_row
+    if terms.step == SQUARED_DIFFERENCE:
+        return reduce_step(SQUARED_DIFFERENCE, terms, x, y, n, compensated)
+    if terms.step == PRODUCT:
+        return reduce_step(PRODUCT, terms, x, y, n, compensated)
+    if terms.step == ABSOLUTE_DIFFERENCE:
+        return reduce_step(ABSOLUTE_DIFFERENCE, terms, x, y, n, compensated)
+    if terms.step == LARGEST_DIFFERENCE:
+        return reduce_step(LARGEST_DIFFERENCE, terms, x, y, n, compensated)
+    if terms.step == NOT_EQUAL:
+        return reduce_step(NOT_EQUAL, terms, x, y, n, compensated)
+    if terms.step == REAL_POWER:
+        return reduce_step(REAL_POWER, terms, x, y, n, compensated)
+    return reduce_step(WHOLE_POWER, terms, x, y, n, compensated)

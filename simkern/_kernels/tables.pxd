@@ -1,0 +1,155 @@
+# What the engine and the kernels agree on: plain structs, and a table of functions per family.
+# A `void*` to numbers points to the family's own precision. Strides count elements, except in
+# a RowView.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+
+
+cdef enum Dtype:
+    BIT  # eight columns a byte, the first in the highest bit
+    BOOL
+    INT8
+    INT16
+    INT32
+    INT64
+    UINT8
+    UINT16
+    UINT32
+    UINT64
+    FLOAT16
+    FLOAT32
+    FLOAT64
+
+
+cdef struct RowView:
+    const char* values
+    Dtype dtype
+    Py_ssize_t n_rows
+    Py_ssize_t n_columns
+    Py_ssize_t row_stride  # in bytes
+    Py_ssize_t column_stride  # in bytes; for CSR, between stored values
+    const void* offsets  # NULL unless CSR
+    const void* columns
+    bint long_indices  # whether offsets and columns are int64 rather than int32
+
+
+cdef inline int64_t csr_offset(const RowView* rows, Py_ssize_t row) noexcept nogil:
+    if rows.long_indices:
+        return (<const int64_t*>rows.offsets)[row]
+    return (<const int32_t*>rows.offsets)[row]
+
+
+cdef inline int64_t csr_column(const RowView* rows, Py_ssize_t entry) noexcept nogil:
+    if rows.long_indices:
+        return (<const int64_t*>rows.columns)[entry]
+    return (<const int32_t*>rows.columns)[entry]
+
+
+cdef struct Span:
+    Py_ssize_t start
+    Py_ssize_t count
+
+
+# What one column adds to a pair's sum.
+cdef enum Step:
+    PRODUCT
+    SQUARED_DIFFERENCE
+    ABSOLUTE_DIFFERENCE
+    LARGEST_DIFFERENCE  # combined by maximum
+    CUBED_DIFFERENCE
+    WHOLE_POWER  # of the absolute difference
+    REAL_POWER
+    NOT_EQUAL
+    BITS_DIFFER  # NOT_EQUAL for integers that were moved, not converted, into the lanes
+
+
+cdef struct Terms:
+    Step step
+    double p
+    const void* weights  # one per column, or NULL
+
+
+# What turns a pair's total t into its result.
+cdef enum Formula:
+    IDENTITY
+    SQUARE_ROOT
+    POWER  # t ** parameter
+    FRACTION  # t / parameter
+    ANGULAR  # t, kept within [0, 2]
+    JACCARD  # 1 - sum / t, where t is the size of the union
+    ARC  # the angle over a chord of squared length t
+    EXPONENTIAL
+    HYPERBOLIC_TANGENT
+
+
+# t = scale * sum + offset, or scale * sum + (x_terms[i] + y_terms[j]) where terms are given.
+# A checked total is a *suspect*, and its result NaN, unless it is finite and
+# |t| >= floor + slack * (x_terms[i] + y_terms[j]): rounding or range may have spoilt it.
+cdef struct Finish:
+    Formula formula
+    double parameter
+    double scale
+    double offset
+    bint checked
+    double floor
+    double slack
+    const void* x_terms
+    const void* y_terms
+
+
+# Rows of numbers. Each row may be read and written up to the next multiple of a panel.
+cdef struct Block:
+    void* values
+    Py_ssize_t stride
+    Py_ssize_t n_rows
+    Py_ssize_t n_columns
+
+
+# value -> ((value - centre[column] - pivot) - mean) * scale, evaluated in float64.
+cdef struct Affine:
+    const double* centre  # or NULL
+    double pivot
+    double mean
+    double scale
+
+
+# One column of a sparse row of X, and the rows of a block of Y that have it too.
+cdef struct Overlap:
+    double x
+    double weight
+    const void* values  # readable for a vector beyond `count`
+    const uint16_t* rows  # NULL if `values` holds every row of the block, zeros included
+    Py_ssize_t count
+
+
+cdef enum:
+    SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
+    SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
+
+
+ctypedef void (*Tile)(
+    const Terms* terms, const Block* x, const void* panels, const Block* sums
+) noexcept nogil
+
+
+cdef struct FloatKernels:
+    Dtype dtype
+    Py_ssize_t itemsize
+    Py_ssize_t tile_rows
+    Py_ssize_t panel_rows
+    void (*gather)(const RowView*, Span rows, Span columns, void* out, Py_ssize_t) noexcept nogil
+    void (*transpose)(const Block* source, void* out, Py_ssize_t out_stride) noexcept nogil
+    double (*transform)(const Affine*, const double* row, Py_ssize_t n, void* out) noexcept nogil
+    bint (*survey)(const void* values, Py_ssize_t n, double* least, double* most) noexcept nogil
+    Tile tile
+    void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
+    void (*overlap)(const Terms*, const Overlap*, Py_ssize_t n, const Block* sums) noexcept nogil
+    double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
+    bint (*finish)(const Finish*, const Block* sums) noexcept nogil
+    Py_ssize_t (*select)(const void*, Py_ssize_t n, double most, int32_t* found) noexcept nogil
+
+
+cdef struct BitKernels:
+    void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil
+    Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
+    Tile tile  # float32 counts of the bits that two rows share

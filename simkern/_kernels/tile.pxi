@@ -1,0 +1,102 @@
+# The register tile: sums over the columns for every pair of a few rows of X and a panel of Y.
+#
+# Layout: X is row-major. A panel holds PANEL_ROWS rows of Y, column after column, and panels
+# follow one another. The last panel's spare rows may hold any finite numbers.
+# Precision: a sum runs over the columns in order, in chunks, whatever the shape of the tile,
+# so a pair's result does not depend on the rows around it.
+#
+# The including family defines Lane, Lanes, Exponent, splat_lanes, load_lanes, lanes_as_reals,
+# advance, combine and chunk_length.
+
+
+cdef inline void tile_chunk(
+    Step step, bint weighted, int n_rows, int n_vectors, const Lane* weights,
+    const Exponent* exponent, const Lane* x, Py_ssize_t x_stride, const Lane* panel,
+    Py_ssize_t start, Py_ssize_t stop, Lanes totals[TILE_ROWS][TILE_VECTORS],
+) noexcept nogil:
+    """Sum columns [start, stop) into `totals`, which live in registers once this is inlined."""
+    cdef Lanes y[TILE_VECTORS]
+    cdef Lanes x_value, weight = splat_lanes(1)
+    cdef Py_ssize_t k
+    cdef int i, j
+    for i in range(n_rows):
+        for j in range(n_vectors):
+            totals[i][j] = splat_lanes(0)
+    for k in range(start, stop):
+        if weighted:
+            weight = splat_lanes(weights[k])
+        for j in range(n_vectors):
+            y[j] = load_lanes(panel + k * PANEL_ROWS + j * LANES)
+        for i in range(n_rows):
+            x_value = splat_lanes(x[i * x_stride + k])
+            for j in range(n_vectors):
+                totals[i][j] = advance(
+                    step, weighted, totals[i][j], x_value, y[j], weight, exponent
+                )
+
+
+cdef inline void tile_sums(
+    Step step, bint weighted, int n_rows, int n_vectors, const Lane* weights,
+    const Exponent* exponent, const Lane* x, Py_ssize_t x_stride, const Lane* panel,
+    Py_ssize_t depth, real* out, Py_ssize_t out_stride,
+) noexcept nogil:
+    cdef Lanes totals[TILE_ROWS][TILE_VECTORS]
+    cdef Py_ssize_t start = 0, stop
+    cdef real* place
+    cdef vec part
+    cdef int i, j
+    while True:
+        stop = min(start + chunk_length(), depth)
+        tile_chunk(
+            step, weighted, n_rows, n_vectors, weights, exponent, x, x_stride, panel, start, stop,
+            totals,
+        )
+        for i in range(n_rows):
+            for j in range(n_vectors):
+                place = out + i * out_stride + j * LANES
+                part = lanes_as_reals(totals[i][j])
+                v_store(place, combine(step, v_load(place), part) if start else part)
+        if stop == depth:
+            return
+        start = stop
+
+
+cdef inline void tile_block(
+    Step step, bint weighted, const Lane* weights, const Exponent* exponent, const Block* x,
+    const void* panels, const Block* sums,
+) noexcept nogil:
+    """Fill `sums` with the sums of the rows of `x` against the first rows of the panels."""
+    cdef Py_ssize_t depth = x.n_columns, x_stride = x.stride, stride = sums.stride
+    cdef Py_ssize_t i = 0, j, n_y = sums.n_columns
+    cdef const Lane* rows
+    cdef const Lane* panel
+    cdef real* out
+    cdef bint tall
+    # A power needs the registers for its own work, so it takes one row at a time.
+    cdef bint light = step != WHOLE_POWER and step != REAL_POWER
+    while i < x.n_rows:
+        tall = light and i + TILE_ROWS <= x.n_rows
+        rows = <const Lane*>x.values + i * x_stride
+        j = 0
+        while j < n_y:
+            panel = <const Lane*>panels + (j - j % PANEL_ROWS) * depth + j % PANEL_ROWS
+            out = <real*>sums.values + i * stride + j
+            if not tall:
+                tile_sums(
+                    step, weighted, 1, TILE_VECTORS, weights, exponent, rows, x_stride, panel,
+                    depth, out, stride,
+                )
+                j += PANEL_ROWS
+            elif n_y - j > PANEL_ROWS - LANES:
+                tile_sums(
+                    step, weighted, TILE_ROWS, TILE_VECTORS, weights, exponent, rows, x_stride,
+                    panel, depth, out, stride,
+                )
+                j += PANEL_ROWS
+            else:
+                tile_sums(
+                    step, weighted, TILE_ROWS, 1, weights, exponent, rows, x_stride, panel,
+                    depth, out, stride,
+                )
+                j += LANES
+        i += TILE_ROWS if tall else 1
