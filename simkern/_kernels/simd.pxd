@@ -57,8 +57,12 @@ cdef extern from "simd/simd.h" nogil:
 
     ivec i_splat(uint32_t a)
     ivec i_load(const void* p)
+    void i_store(void* p, ivec a)
     ivec i_and(ivec a, ivec b)
     ivec i_add(ivec a, ivec b)
+    ivec i_mul(ivec a, ivec b)  # the low 32 bits
+    ivec i_min(ivec a, ivec b)  # unsigned
+    uint32_t i_less_bits(ivec a, ivec b)  # signed; lane i in bit i
     vec i_to_reals(ivec a)
     uint64_t i_nonzero_bytes(ivec a)  # byte i in bit i
 

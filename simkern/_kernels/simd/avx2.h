@@ -79,8 +79,14 @@ typedef __m256i ivec;
 
 OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm256_set1_epi32((int)a)); }
 OPERATION ivec i_load(const void *p) { return INTEGERS(_mm256_loadu_si256((const __m256i *)p)); }
+OPERATION void i_store(void *p, ivec a) { _mm256_storeu_si256((__m256i *)p, RAW(a)); }
 OPERATION ivec i_and(ivec a, ivec b) { return INTEGERS(_mm256_and_si256(RAW(a), RAW(b))); }
 OPERATION ivec i_add(ivec a, ivec b) { return INTEGERS(_mm256_add_epi32(RAW(a), RAW(b))); }
+OPERATION ivec i_mul(ivec a, ivec b) { return INTEGERS(_mm256_mullo_epi32(RAW(a), RAW(b))); }
+OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm256_min_epu32(RAW(a), RAW(b))); }
+OPERATION uint32_t i_less_bits(ivec a, ivec b) {
+    return v_mask_bits(REALS_OF(_mm256_cmpgt_epi32(RAW(b), RAW(a))));
+}
 OPERATION vec i_to_reals(ivec a) { return _mm256_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(RAW(a), _mm256_setzero_si256()));

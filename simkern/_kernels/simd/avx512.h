@@ -63,8 +63,12 @@ typedef __m512i ivec;
 
 OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm512_set1_epi32((int)a)); }
 OPERATION ivec i_load(const void *p) { return INTEGERS(_mm512_loadu_si512(p)); }
+OPERATION void i_store(void *p, ivec a) { _mm512_storeu_si512(p, RAW(a)); }
 OPERATION ivec i_and(ivec a, ivec b) { return INTEGERS(_mm512_and_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_add(ivec a, ivec b) { return INTEGERS(_mm512_add_epi32(RAW(a), RAW(b))); }
+OPERATION ivec i_mul(ivec a, ivec b) { return INTEGERS(_mm512_mullo_epi32(RAW(a), RAW(b))); }
+OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm512_min_epu32(RAW(a), RAW(b))); }
+OPERATION uint32_t i_less_bits(ivec a, ivec b) { return _mm512_cmplt_epi32_mask(RAW(a), RAW(b)); }
 OPERATION vec i_to_reals(ivec a) { return _mm512_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) { return _mm512_test_epi8_mask(RAW(a), RAW(a)); }
 

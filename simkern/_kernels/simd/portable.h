@@ -48,8 +48,12 @@ typedef uint32_t ivec;
 
 OPERATION ivec i_splat(uint32_t a) { return a; }
 OPERATION ivec i_load(const void *p) { ivec a; memcpy(&a, p, sizeof a); return a; }
+OPERATION void i_store(void *p, ivec a) { memcpy(p, &a, sizeof a); }
 OPERATION ivec i_and(ivec a, ivec b) { return a & b; }
 OPERATION ivec i_add(ivec a, ivec b) { return a + b; }
+OPERATION ivec i_mul(ivec a, ivec b) { return a * b; }
+OPERATION ivec i_min(ivec a, ivec b) { return a < b ? a : b; }
+OPERATION uint32_t i_less_bits(ivec a, ivec b) { return (int32_t)a < (int32_t)b; }
 OPERATION vec i_to_reals(ivec a) { return (real)(int32_t)a; }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return (a & 0xff ? 1 : 0) | (a & 0xff00 ? 2 : 0) | (a & 0xff0000 ? 4 : 0) | (a >> 24 ? 8 : 0);
