@@ -69,6 +69,12 @@ def kernel_extension(name: str, family, isa) -> Extension:
 
 
 class ParallelBuild(build_ext):
+    def run(self) -> None:
+        if self.editable_mode:
+            # Not a temporary folder, so that later builds in place find what is up to date.
+            self.build_lib = self.get_finalized_command("build").build_platlib
+        super().run()
+
     def build_extensions(self) -> None:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(self.build_extension, self.extensions))

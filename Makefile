@@ -1,0 +1,44 @@
+# Each target sets up what it needs in .venv. ARGS go to pytest: make bench ARGS="-k manhattan"
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test bench lint build clean
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: build .venv/test.group
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: build .venv/bench.group
+	$(BIN)/python -m pytest bench -q $(ARGS)
+
+lint: .venv/simkern.installed .venv/lint.group
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $$(find simkern -name '*.pyx' -o -name '*.px[di]')
+	$(BIN)/mypy
+
+# Compiles, in place, only the modules whose sources have changed.
+build: .venv/simkern.installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+clean:
+	rm -rf .venv build dist simkern.egg-info
+	find simkern -name '*.so' -delete
+
+.venv/simkern.installed: .venv/build.group
+	@echo "Compiling simkern, which takes a few minutes the first time"
+	$(PIP) --no-build-isolation --editable '.[all]'
+	@touch $@
+
+.venv/%.group: pyproject.toml .venv/created
+	$(PIP) --group $*
+	@touch $@
+
+.venv/created:
+	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	@touch $@
