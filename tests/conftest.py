@@ -4,7 +4,7 @@ import pytest
 import simkern
 from simkern import _isa
 
-pytest.register_assert_rewrite("tests.oracle")
+pytest.register_assert_rewrite("tests.oracle", "tests.sinks")
 
 
 @pytest.fixture

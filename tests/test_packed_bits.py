@@ -1,0 +1,54 @@
+"""The `PackedBits` container."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from simkern import PackedBits, pairwise_distances
+from tests.forms import DENSE_FORMS, over
+from tests.oracle import Oracle, assert_identical, dense
+
+
+@pytest.fixture
+def bits(rng):
+    return rng.random((6, 77)) < 0.5
+
+
+def test_shape(bits):
+    array = np.packbits(bits, axis=1)
+    assert PackedBits(array).shape == (6, 80)
+    assert PackedBits(array, 77).shape == (6, 77)
+    assert len(PackedBits(array)) == 6
+
+
+@over("rows", [slice(1, 4), slice(None, None, -2), slice(0), [4, 0, 0], [True, False] * 3])
+def test_row_selection(bits, rows):
+    assert_identical(dense(PackedBits(np.packbits(bits, axis=1), 77)[rows]), bits[rows])
+
+
+def test_pickle(bits):
+    rows = PackedBits(np.packbits(bits, axis=1), 77)
+    assert_identical(dense(pickle.loads(pickle.dumps(rows))), bits)
+
+
+@over("form", DENSE_FORMS)
+@over("metric", ["hamming", "jaccard", "cosine"])
+def test_the_bytes_may_have_any_layout(isa, bits, form, metric):
+    rows = PackedBits(form(np.packbits(bits, axis=1)), 77)
+    Oracle(bits, metric=metric).check_matrix(pairwise_distances(rows, metric=metric))
+
+
+@pytest.mark.parametrize(
+    ("array", "n_bits", "word"),
+    [
+        (np.ones((2, 2), bool), None, "uint8"),
+        (np.ones(2, np.uint8), None, "2-D"),
+        (np.ones((2, 2), np.uint8), 17, "n_bits"),
+        (np.ones((2, 2), np.uint8), -1, "n_bits"),
+        (np.ones((2, 2), np.uint8), 9.5, "n_bits"),
+    ],
+)
+def test_bad_arguments_are_named(array, n_bits, word):
+    with pytest.raises((TypeError, ValueError), match=word):
+        PackedBits(array, n_bits)
