@@ -1,5 +1,6 @@
 """Similarity kernels for multicore CPUs: pairwise distances, exact neighbours and MinHash."""
 
+from simkern._distances import paired_distances, pairwise_distances, pairwise_kernels, pdist
 from simkern._isa import info
 from simkern._packed_bits import PackedBits
 from simkern._version import __version__
@@ -8,4 +9,8 @@ __all__ = [
     "PackedBits",
     "__version__",
     "info",
+    "paired_distances",
+    "pairwise_distances",
+    "pairwise_kernels",
+    "pdist",
 ]

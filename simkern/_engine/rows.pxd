@@ -12,12 +12,8 @@ cdef class Rows:
     cdef public double least
     cdef public double most
 
-
-cdef inline RowView view_of_block(const Block* block, const FloatKernels* kernels) noexcept nogil:
-    return RowView(
-        <const char*>block.values, kernels.dtype, block.n_rows, block.n_columns,
-        block.stride * kernels.itemsize, kernels.itemsize, NULL, NULL, False,
-    )
+    cdef double mean_entries(self) noexcept
+    cdef Rows reinterpreted(self, dtype)
 
 
 cdef inline Span span_of(Py_ssize_t index, Py_ssize_t size, Py_ssize_t n) noexcept nogil:
@@ -28,3 +24,15 @@ cdef inline Span span_of(Py_ssize_t index, Py_ssize_t size, Py_ssize_t n) noexce
 cdef inline Span stored_entries(const RowView* view, Py_ssize_t row) noexcept nogil:
     cdef int64_t start = csr_offset(view, row)
     return Span(start, csr_offset(view, row + 1) - start)
+
+
+cdef inline void convert_block(
+    const Block* block, const FloatKernels* source, void* out, Py_ssize_t out_stride,
+    const FloatKernels* target,
+) noexcept nogil:
+    """Copy a block from one precision into another."""
+    cdef RowView view = RowView(
+        <const char*>block.values, source.dtype, block.n_rows, block.n_columns,
+        block.stride * source.itemsize, source.itemsize, NULL, NULL, False,
+    )
+    target.gather(&view, Span(0, block.n_rows), Span(0, block.n_columns), out, out_stride)

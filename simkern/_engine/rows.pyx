@@ -65,6 +65,19 @@ cdef class Rows:
         rows.least = rows.most = 1
         return rows
 
+    cdef double mean_entries(self) noexcept:
+        if not self.view.offsets:
+            return self.view.n_columns
+        return csr_offset(&self.view, self.view.n_rows) / <double>max(self.view.n_rows, 1)
+
+    cdef Rows reinterpreted(self, dtype):
+        """The same bytes, read as another dtype of their size."""
+        cdef Rows rows = Rows.__new__(Rows)
+        rows.values, rows.columns, rows.offsets = self.values, self.columns, self.offsets
+        rows.view, rows.longest_row = self.view, self.longest_row
+        rows.view.dtype = DTYPES[np.dtype(dtype)]
+        return rows
+
     def __len__(self):
         return self.view.n_rows
 

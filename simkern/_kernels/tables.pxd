@@ -123,6 +123,7 @@ cdef struct Overlap:
 
 
 cdef enum:
+    MAX_PANEL_ROWS = 64  # a multiple of every instruction set's
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 

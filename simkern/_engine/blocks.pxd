@@ -1,0 +1,43 @@
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._engine.scorer cimport Scorer
+from simkern._engine.tasks cimport Status
+from simkern._kernels.tables cimport Block, FloatKernels, Span
+
+
+cdef enum Purpose:
+    RECTANGLE  # a matrix of X against Y
+    TRIANGLE  # half of a symmetric matrix, to be mirrored
+    SEARCH
+
+
+cdef struct Scores:
+    Block block
+    bint has_suspects  # NaNs, which are left to the scorer
+    const double* x_lengths  # for dot products in a search: the squared lengths of these rows
+    const double* y_lengths
+
+
+cdef class Blocks:
+    cdef Metric metric
+    cdef Rows x
+    cdef Rows y
+    cdef Scorer scorer
+    cdef Arena arena
+    cdef const FloatKernels* kernels  # of the results' precision
+    cdef Py_ssize_t x_block
+    cdef Py_ssize_t x_strip
+    cdef Py_ssize_t y_block
+    cdef double pair_cost  # roughly, in nanoseconds
+    cdef void** workers
+
+    cdef int bind(self, Metric metric, Rows x, Rows y, bint listed=*) except -1
+    cdef int allocate(self, int n_workers) except -1
+    cdef void* new_worker(self) except NULL
+    cdef Status compute(
+        self, int worker, Span x_block, Span x_strip, Span y_block, Scores* scores
+    ) noexcept nogil
+
+
+cdef Blocks scored_blocks(Metric metric, Rows x, Rows y)

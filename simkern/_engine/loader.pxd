@@ -1,0 +1,41 @@
+from libc.stdint cimport int64_t
+
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport Affine, FloatKernels, Terms
+
+
+cdef struct Row:
+    Py_ssize_t index
+    Py_ssize_t count
+    double* values  # followed by zeros up to a multiple of SCORE_LANES
+    int64_t* columns  # NULL if the row is dense
+    double* remainders  # what rounding took from 64-bit integers, or NULL
+    double* lanes  # scratch
+    # For the forms that scale or count:
+    double total
+    double squared_length  # about the mean, for CENTRED_UNIT
+    Affine to_unit  # from the stored row to length 1; its scale is NaN if that is out of range
+
+
+cdef class Loader:
+    cdef Rows rows
+    cdef Metric metric
+    cdef const FloatKernels* kernels
+    cdef Arena arena
+    cdef bint listed
+    cdef bint exact_integers
+    cdef bint compensated
+    cdef Py_ssize_t capacity
+    cdef double* ones
+
+    cdef int allocate(self, Row* row) except -1
+    cdef void load(self, Py_ssize_t index, Row* row) noexcept nogil
+    cdef void prefetch(self, Py_ssize_t index) noexcept nogil
+
+
+cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_integers=*)
+cdef Py_ssize_t lanes_capacity(Py_ssize_t n_entries, Py_ssize_t n_columns) noexcept nogil
+cdef Py_ssize_t pad_lanes(const Py_ssize_t* ends, double* values) noexcept nogil
+cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept nogil

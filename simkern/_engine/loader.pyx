@@ -1,0 +1,231 @@
+"""One row at a time in float64, in the form that its metric asks for.
+
+A row is either dense or *listed*: its non-zero columns and their values. Every sum takes the
+same value for both, because a listed row is first dealt into the lanes that its columns would
+have had in a dense one.
+"""
+
+from libc.math cimport NAN, fabs, frexp, ldexp, sqrt
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.memory cimport CACHE_LINE, round_up
+from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
+from simkern._engine.rows cimport stored_entries
+from simkern._kernels.tables cimport *
+
+
+cdef extern from "platform.h" nogil:
+    void prefetch_line(const void* p)
+
+
+cdef enum:
+    PLAIN_SUM_COLUMNS = 1 << 12  # wider rows are summed with compensation
+    PREFETCH_BYTES = 1024  # enough for the hardware to take over
+
+cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
+
+
+cdef Py_ssize_t lanes_capacity(Py_ssize_t n_entries, Py_ssize_t n_columns) noexcept nogil:
+    """The doubles needed to deal so many entries into lanes, should they all fall in one."""
+    return round_up(min(SCORE_LANES * n_entries, n_columns) + 1, SCORE_LANES)
+
+
+cdef Py_ssize_t pad_lanes(const Py_ssize_t* ends, double* values) noexcept nogil:
+    """Fill each lane with zeros from its end to the longest one's, and return the length."""
+    cdef Py_ssize_t lane, k, n = 0
+    for lane in range(SCORE_LANES):
+        n = max(n, ends[lane] - lane)
+    for lane in range(SCORE_LANES):
+        for k from ends[lane] <= k < n by SCORE_LANES:
+            values[k] = 0
+    return n
+
+
+cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept nogil:
+    """Divide by a power of two, so that the largest value is near 1, and return its exponent."""
+    cdef double largest = 0
+    cdef Py_ssize_t k
+    cdef int exponent
+    for k in range(n):
+        largest = max(largest, fabs(values[k]))
+    frexp(largest, &exponent)
+    for k in range(n if exponent or out != values else 0):
+        out[k] = ldexp(values[k], -exponent)
+    return exponent
+
+
+cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_integers=False):
+    cdef Loader loader = Loader.__new__(Loader)
+    cdef Py_ssize_t k, n
+    loader.rows, loader.metric, loader.arena = rows, metric, Arena()
+    loader.kernels = float_kernels(False)
+    loader.listed, loader.exact_integers = listed, exact_integers
+    loader.compensated = metric.n_columns > PLAIN_SUM_COLUMNS
+    loader.capacity = rows.longest_row if listed else metric.n_columns
+    if metric.form == CENTRED_UNIT:
+        loader.capacity = min(2 * loader.capacity, metric.n_columns)
+        n = lanes_capacity(loader.capacity, metric.n_columns)
+        loader.ones = <double*>loader.arena.take(n * sizeof(double))
+        for k in range(n):
+            loader.ones[k] = 1
+    return loader
+
+
+cdef class Loader:
+    cdef int allocate(self, Row* row) except -1:
+        cdef Py_ssize_t size = (self.capacity + SCORE_LANES) * sizeof(double)
+        memset(row, 0, sizeof(Row))
+        row.index, row.values = -1, <double*>self.arena.take(size)
+        if self.listed:
+            row.columns = <int64_t*>self.arena.take(size)
+            row.lanes = <double*>self.arena.take(
+                lanes_capacity(self.capacity, self.metric.n_columns) * sizeof(double)
+            )
+        if self.exact_integers:
+            row.remainders = <double*>self.arena.take(size)
+        return 0
+
+    cdef void load(self, Py_ssize_t index, Row* row) noexcept nogil:
+        cdef Py_ssize_t k
+        if row.index == index:
+            return
+        row.index = index
+        read(self, row)
+        if self.metric.form == MEMBERSHIP:
+            row.total = 0
+            for k in range(row.count):
+                row.values[k] = row.values[k] != 0
+                row.total += row.values[k]
+        elif self.metric.is_angular():
+            measure(self, row)
+
+    cdef void prefetch(self, Py_ssize_t index) noexcept nogil:
+        cdef const RowView* view = &self.rows.view
+        cdef const char* start = view.values + index * view.row_stride
+        cdef Py_ssize_t k, n_bytes = view.n_columns * view.column_stride
+        cdef Span entries
+        if view.offsets:
+            entries = stored_entries(view, index)
+            start += entries.start * view.column_stride
+            n_bytes = entries.count * view.column_stride
+            prefetch_line(<const char*>view.columns + (entries.start << (2 + view.long_indices)))
+        for k from 0 <= k < min(n_bytes + CACHE_LINE - 1, PREFETCH_BYTES) by CACHE_LINE:
+            prefetch_line(start + k)
+
+
+cdef void read(Loader self, Row* row) noexcept nogil:
+    cdef const RowView* view = &self.rows.view
+    cdef RowView stored = view[0]
+    cdef Span rows = Span(row.index, 1), entries = Span(0, view.n_columns)
+    cdef Py_ssize_t k, n = 0
+    cdef double value
+    if self.listed and view.offsets:
+        entries, rows.start, stored.offsets = stored_entries(view, row.index), 0, NULL
+    self.kernels.gather(&stored, rows, entries, row.values, 0)
+    row.count = entries.count
+    if self.listed:
+        for k in range(entries.count):
+            value = row.values[n] = row.values[k]
+            row.columns[n] = csr_column(view, entries.start + k) if view.offsets else k
+            if row.remainders:
+                row.remainders[n] = remainder(&stored, rows.start, entries.start + k, value)
+            n += value != 0
+        row.count = n
+    memset(row.values + row.count, 0, SCORE_LANES * sizeof(double))
+
+
+cdef inline double remainder(
+    const RowView* view, Py_ssize_t row, Py_ssize_t column, double rounded
+) noexcept nogil:
+    """A stored value less its rounding to float64, exactly."""
+    if view.dtype != INT64 and view.dtype != UINT64:
+        return 0
+    cdef uint64_t bits = (
+        <const uint64_t*>(view.values + row * view.row_stride + column * view.column_stride)
+    )[0]
+    cdef uint64_t low = bits & 0x7ff  # without which the rest fits a float64
+    cdef double high = <double>(<int64_t>(bits - low)) if view.dtype == INT64 else bits - low
+    return (high - rounded) + low
+
+
+cdef inline Py_ssize_t in_lanes(const Row* row, const double** values) noexcept nogil:
+    """Point `values` at the row as `reduce` takes it, and return its length."""
+    cdef Py_ssize_t ends[SCORE_LANES]
+    cdef Py_ssize_t k, lane
+    if not row.columns:
+        values[0] = row.values
+        return row.count
+    for lane in range(SCORE_LANES):
+        ends[lane] = lane
+    for k in range(row.count):
+        lane = row.columns[k] & (SCORE_LANES - 1)
+        row.lanes[ends[lane]] = row.values[k]
+        ends[lane] += SCORE_LANES
+    values[0] = row.lanes
+    return pad_lanes(ends, row.lanes)
+
+
+cdef inline double sum_of(Loader self, const Row* row, bint squares) noexcept nogil:
+    cdef const double* values
+    cdef Py_ssize_t n = in_lanes(row, &values)
+    return self.kernels.reduce(
+        &PRODUCTS, values, values if squares else self.ones, n, self.compensated
+    )
+
+
+cdef void measure(Loader self, Row* row) noexcept nogil:
+    """Find the row's length, after scaling it exactly if its square would leave the range."""
+    cdef Py_ssize_t width = self.metric.n_columns
+    cdef int exponent = 0
+    row.total, row.to_unit = 0, Affine(NULL, 0, 0, 0)
+    row.squared_length = sum_of(self, row, True)
+    if not 1e-100 < row.squared_length < 1e100:
+        exponent = scale_to_one(row.values, row.count, row.values)
+        if not exponent:  # a row of zeros
+            return
+        row.squared_length = sum_of(self, row, True)
+
+    if self.metric.form == CENTRED_UNIT:
+        # Sums are corrected for the mean, which is accurate as long as the mean is no larger
+        # than the spread. That holds if most of a row is zero; other rows are centred first.
+        if 2 * count_nonzero(row) > width:
+            centre(self, row)
+            row.squared_length = sum_of(self, row, True)
+        row.total = sum_of(self, row, False)
+        row.squared_length -= row.total * row.total / width
+        row.to_unit.mean += row.total / width
+
+    if row.squared_length > 0:
+        row.to_unit.scale = 1 / sqrt(row.squared_length)
+    if exponent:
+        row.to_unit.pivot = ldexp(row.to_unit.pivot, exponent)
+        row.to_unit.mean = ldexp(row.to_unit.mean, exponent)
+        row.to_unit.scale = ldexp(row.to_unit.scale, -exponent) if -900 < exponent < 900 else NAN
+
+
+cdef inline Py_ssize_t count_nonzero(const Row* row) noexcept nogil:
+    cdef Py_ssize_t k, count = 0
+    for k in range(row.count):
+        count += row.values[k] != 0
+    return count
+
+
+cdef void centre(Loader self, Row* row) noexcept nogil:
+    cdef Py_ssize_t column, k = row.count - 1, width = self.metric.n_columns
+    if row.columns:  # no column stays zero, so list them all
+        for column in range(width - 1, -1, -1):
+            if k >= 0 and row.columns[k] == column:
+                row.values[column] = row.values[k]
+                k -= 1
+            else:
+                row.values[column] = 0
+            row.columns[column] = column
+        row.count = width
+    # Taking one of its own values first is exact for a row far from zero, and for a constant one.
+    cdef Affine shift = Affine(NULL, row.values[0], 0, 1)
+    self.kernels.transform(&shift, row.values, width, row.values)
+    row.to_unit.pivot, row.to_unit.mean = shift.pivot, sum_of(self, row, False) / width
+    shift.pivot = row.to_unit.mean
+    self.kernels.transform(&shift, row.values, width, row.values)

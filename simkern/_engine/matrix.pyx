@@ -1,0 +1,263 @@
+"""The sinks that write matrices: rectangular, symmetric and condensed; and paired distances."""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.memory cimport ceil_div, clamp, round_up
+from simkern._engine.metric cimport Metric
+from simkern._engine.routes cimport choose_blocks
+from simkern._engine.rows cimport Rows, convert_block, span_of
+from simkern._engine.scorer cimport Desk, Scorer, make_scorer
+from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._kernels.tables cimport *
+
+from simkern._engine.metric import FORMULAS
+
+cnp.import_array()
+
+
+cdef inline void put(void* values, Py_ssize_t k, double value, Dtype dtype) noexcept nogil:
+    if dtype == FLOAT32:
+        (<float*>values)[k] = <float>value
+    else:
+        (<double*>values)[k] = value
+
+
+cdef inline double get(const void* values, Py_ssize_t k, Dtype dtype) noexcept nogil:
+    return (<const float*>values)[k] if dtype == FLOAT32 else (<const double*>values)[k]
+
+
+cpdef inline Py_ssize_t condensed_position(Py_ssize_t i, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
+    """Where the pair i < j of n rows stands in SciPy's condensed order."""
+    return i * (2 * n - i - 3) // 2 + j - 1
+
+
+cdef struct Worker:
+    Desk* desk
+    int32_t* found
+    void* narrowed
+
+
+cdef class Matrix(Job):
+    """A task is a block of X against a run of blocks of Y; a step is one strip of it."""
+
+    cdef Blocks blocks
+    cdef Finish function  # applied to the distances, for kernels
+    cdef bint has_function
+    cdef bint triangle
+    cdef bint condensed
+    cdef bint zero_diagonal
+    cdef const FloatKernels* target
+    cdef char* out
+    cdef Py_ssize_t row_stride  # in elements
+    cdef Py_ssize_t column_stride
+    cdef Py_ssize_t n_parts  # of Y
+    cdef Worker* workers
+
+    cdef inline Span x_rows(self, Py_ssize_t task) noexcept nogil:
+        return span_of(task // self.n_parts, self.blocks.x_block, self.blocks.x.view.n_rows)
+
+    cdef inline Span y_blocks(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t first = self.x_rows(task).start // self.blocks.y_block if self.triangle else 0
+        cdef Py_ssize_t n = ceil_div(self.blocks.y.view.n_rows, self.blocks.y_block) - first
+        cdef Py_ssize_t part = task % self.n_parts, start = n * part // self.n_parts
+        return Span(first + start, n * (part + 1) // self.n_parts - start)
+
+    cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
+        return self.y_blocks(task).count * ceil_div(self.x_rows(task).count, self.blocks.x_strip)
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Span x_rows = self.x_rows(task)
+        cdef Py_ssize_t n_strips = ceil_div(x_rows.count, self.blocks.x_strip)
+        cdef Span strip = span_of(step % n_strips, self.blocks.x_strip, x_rows.count)
+        cdef Span y_rows = span_of(
+            self.y_blocks(task).start + step // n_strips,
+            self.blocks.y_block,
+            self.blocks.y.view.n_rows,
+        )
+        cdef Scores scores
+        cdef Block* block = &scores.block
+        strip.start += x_rows.start
+        if self.triangle and y_rows.start + y_rows.count <= strip.start:
+            return OK
+        cdef Status status = self.blocks.compute(worker, x_rows, strip, y_rows, &scores)
+        if status != OK:
+            return status
+        if self.zero_diagonal:
+            self.clear_diagonal(block, strip.start - y_rows.start)
+        if scores.has_suspects:
+            self.rescore(&self.workers[worker], block, strip.start, y_rows.start)
+        if self.has_function:
+            self.blocks.kernels.finish(&self.function, block)
+        if self.blocks.kernels != self.target:
+            convert_block(
+                block, self.blocks.kernels, self.workers[worker].narrowed, block.stride, self.target
+            )
+            block.values = self.workers[worker].narrowed
+        self.store(block, strip.start, y_rows.start)
+        return OK
+
+    cdef void clear_diagonal(self, Block* block, Py_ssize_t shift) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(max(0, -shift), min(block.n_rows, block.n_columns - shift)):
+            put(block.values, i * block.stride + i + shift, 0, self.blocks.kernels.dtype)
+
+    cdef void rescore(
+        self, Worker* worker, Block* block, Py_ssize_t x_start, Py_ssize_t y_start
+    ) noexcept nogil:
+        cdef const FloatKernels* kernels = self.blocks.kernels
+        cdef Py_ssize_t i, j, k
+        cdef char* row
+        for i in range(block.n_rows):
+            row = <char*>block.values + i * block.stride * kernels.itemsize
+            for k in range(kernels.select(row, block.n_columns, -INFINITY, worker.found)):
+                j = worker.found[k]
+                if not self.triangle or y_start + j >= x_start + i:
+                    put(
+                        row, j, self.blocks.scorer.score(worker.desk, x_start + i, y_start + j),
+                        kernels.dtype,
+                    )
+
+    cdef void store(self, Block* block, Py_ssize_t x_start, Py_ssize_t y_start) noexcept nogil:
+        cdef Py_ssize_t i, first, n = self.blocks.x.view.n_rows
+        cdef Block row
+        if not self.triangle or (not self.condensed and x_start + block.n_rows <= y_start):
+            self.place(block, x_start, y_start)
+            return
+        for i in range(block.n_rows):  # only what lies on or above the diagonal
+            first = clamp(x_start + i + self.condensed - y_start, 0, block.n_columns)
+            row = Block(
+                <char*>block.values + (i * block.stride + first) * self.target.itemsize,
+                block.stride, 1, block.n_columns - first,
+            )
+            if self.condensed:
+                self.copy(
+                    &row, condensed_position(x_start + i, y_start + first, n) * self.column_stride,
+                    0, self.column_stride,
+                )
+            else:
+                self.place(&row, x_start + i, y_start + first)
+
+    cdef void place(self, const Block* block, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t down = self.row_stride, across = self.column_stride
+        self.copy(block, i * down + j * across, down, across)
+        if self.triangle:
+            self.copy(block, j * down + i * across, across, down)
+
+    cdef void copy(
+        self, const Block* block, Py_ssize_t start, Py_ssize_t down, Py_ssize_t across
+    ) noexcept nogil:
+        cdef char* out = self.out + start * self.target.itemsize
+        cdef Dtype dtype = self.target.dtype
+        cdef Py_ssize_t i, j
+        if across == 1:
+            convert_block(block, self.target, out, down, self.target)
+        elif down == 1:
+            self.target.transpose(block, out, across)
+        else:
+            for i in range(block.n_rows):
+                for j in range(block.n_columns):
+                    put(
+                        out, i * down + j * across, get(block.values, i * block.stride + j, dtype),
+                        dtype,
+                    )
+
+    cdef int divide(self, n_threads) except -1:
+        """Cut the work into tasks: by rows of X if there are enough, since workers that write
+        to one page of a new array wait for each other to clear it."""
+        cdef Blocks blocks = self.blocks
+        cdef Py_ssize_t n_x = blocks.x.view.n_rows, n_y = blocks.y.view.n_rows
+        self.n_workers = count_workers(n_threads, blocks.pair_cost * (n_x + 4) * n_y)
+        cdef Py_ssize_t wanted = self.n_workers * (6 if self.triangle else 1)
+        cdef Py_ssize_t n_blocks = max(ceil_div(n_x, blocks.x_block), min(wanted, n_x // 96))
+        if n_blocks > self.n_workers:
+            n_blocks = round_up(n_blocks, self.n_workers)
+        blocks.x_block = min(
+            blocks.x_block, n_x, round_up(ceil_div(n_x, n_blocks), min(blocks.x_strip, 48))
+        )
+        n_blocks = ceil_div(n_x, blocks.x_block)
+        self.n_parts = 1
+        if n_blocks < self.n_workers or (self.n_workers > 1 and n_blocks < wanted):
+            self.n_parts = min(ceil_div(8 * self.n_workers, n_blocks), ceil_div(n_y, blocks.y_block))
+        self.n_tasks = n_blocks * self.n_parts
+        self.n_workers = min(self.n_workers, self.n_tasks)
+        return 0
+
+    cdef int allocate(self) except -1:
+        cdef Blocks blocks = self.blocks
+        cdef int worker
+        blocks.allocate(self.n_workers)
+        self.workers = <Worker*>blocks.arena.take(self.n_workers * sizeof(Worker))
+        for worker in range(self.n_workers):
+            self.workers[worker] = Worker(
+                blocks.scorer.new_desk(),
+                <int32_t*>blocks.arena.take(blocks.y_block * sizeof(int32_t)),
+                blocks.arena.take(blocks.x_strip * blocks.y_block * sizeof(float)),
+            )
+        return 0
+
+
+def fill_matrix(
+    Metric metric, Rows x, Rows y, cnp.ndarray out, *, bint symmetric, function=None,
+    n_threads, bint progress,
+):
+    """Write the distances of X to Y into `out`, which is 1-D for the condensed form.
+
+    `function` is None or (formula, scale, offset, parameter), to be applied to each distance.
+    """
+    cdef Matrix job = Matrix.__new__(Matrix)
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(out)
+    if cnp.PyArray_SIZE(out) == 0:
+        count_workers(n_threads, 0)
+        return
+    job.triangle, job.condensed = symmetric, cnp.PyArray_NDIM(out) == 1
+    job.has_function = function is not None
+    job.zero_diagonal = symmetric and not metric.is_dot() and not (
+        job.has_function and metric.is_angular()  # the cosine kernel of a zero row stays 0
+    )
+    if job.has_function:
+        formula, job.function.scale, job.function.offset, job.function.parameter = function
+        job.function.formula = FORMULAS[formula]
+    job.target, job.out = float_kernels(size == 4), cnp.PyArray_BYTES(out)
+    job.row_stride = out.strides[0] // size
+    job.column_stride = out.strides[cnp.PyArray_NDIM(out) - 1] // size
+    job.blocks = choose_blocks(
+        metric, x, y, size == 4, TRIANGLE if symmetric and not job.condensed else RECTANGLE,
+        n_threads,
+    )
+    job.divide(n_threads)
+    job.allocate()
+    job.run(progress)
+
+
+cdef class Paired(Job):
+    cdef Scorer scorer
+    cdef Desk** desks
+    cdef void* out
+    cdef Dtype dtype
+    cdef Py_ssize_t task_rows
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Span rows = span_of(task, self.task_rows, self.scorer.x.rows.view.n_rows)
+        cdef Py_ssize_t i
+        for i in range(rows.start, rows.start + rows.count):
+            put(self.out, i, self.scorer.score(self.desks[worker], i, i), self.dtype)
+        return OK
+
+
+def fill_paired(Metric metric, Rows x, Rows y, cnp.ndarray out, *, n_threads, bint progress):
+    """Write the distance of each row of X to the same row of Y into the contiguous `out`."""
+    cdef Paired job = Paired.__new__(Paired)
+    cdef int worker
+    job.scorer = make_scorer(metric, x, y)
+    job.out, job.dtype = cnp.PyArray_DATA(out), FLOAT32 if out.itemsize == 4 else FLOAT64
+    job.task_rows = 1 + <Py_ssize_t>(5e4 / job.scorer.pair_cost)
+    job.n_tasks = ceil_div(x.view.n_rows, job.task_rows)
+    job.n_workers = count_workers(n_threads, x.view.n_rows * job.scorer.pair_cost)
+    job.desks = <Desk**>job.scorer.arena.take(job.n_workers * sizeof(Desk*))
+    for worker in range(job.n_workers):
+        job.desks[worker] = job.scorer.new_desk()
+    job.run(progress)

@@ -1,0 +1,48 @@
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+
+from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport Finish, Formula, Step, Terms
+
+
+# What a row is turned into before its columns are compared.
+cdef enum Form:
+    PLAIN
+    UNIT  # scaled to length 1
+    CENTRED_UNIT  # less its mean, then scaled
+    MEMBERSHIP  # 1 where it is not zero
+    SPHERE  # (latitude, longitude) as a point on the unit sphere
+
+
+cdef class Metric:
+    cdef Form form
+    cdef Terms terms  # with float64 weights, padded with zeros
+    cdef Finish finish
+    cdef object weights
+    cdef double least_weight  # of those above zero
+    cdef double most_weight
+    cdef Py_ssize_t n_columns
+    cdef readonly double minimum
+
+    cdef bint is_norm(self) noexcept nogil
+    cdef bint is_angular(self) noexcept nogil
+    cdef bint is_dot(self) noexcept nogil
+    cdef bint is_count(self) noexcept nogil
+    cdef double distance(self, double total) noexcept nogil
+    cdef double total(self, double distance) noexcept nogil
+    cdef double total_tolerance(self, bint single) noexcept nogil
+    cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept
+    cdef bint suits_float32(self, Rows x, Rows y) noexcept
+    cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept
+
+
+cdef inline double tolerance(bint single) noexcept nogil:
+    """The error that the accuracy contract allows."""
+    return 1e-5 if single else 1e-12
+
+
+cdef inline double roundoff(bint single) noexcept nogil:
+    return (FLT_EPSILON if single else DBL_EPSILON) / 2
+
+
+cdef inline double jaccard(double n_shared, double sum_of_sizes) noexcept nogil:
+    return 1 - n_shared / (sum_of_sizes - n_shared) if sum_of_sizes else 0

@@ -1,0 +1,141 @@
+"""A metric as the engine sees it, and what its arithmetic can be trusted with."""
+
+cimport numpy as cnp
+from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport INFINITY, log2, pow, sqrt
+
+from simkern._kernels.tables cimport *
+
+import math
+
+import numpy as np
+
+cnp.import_array()
+
+cdef dict FORMS = {
+    "plain": PLAIN,
+    "unit": UNIT,
+    "centred_unit": CENTRED_UNIT,
+    "membership": MEMBERSHIP,
+    "sphere": SPHERE,
+}
+cdef dict STEPS = {
+    "product": PRODUCT,
+    "squared_difference": SQUARED_DIFFERENCE,
+    "absolute_difference": ABSOLUTE_DIFFERENCE,
+    "largest_difference": LARGEST_DIFFERENCE,
+    "cubed_difference": CUBED_DIFFERENCE,
+    "whole_power": WHOLE_POWER,
+    "real_power": REAL_POWER,
+    "not_equal": NOT_EQUAL,
+}
+FORMULAS = {
+    "identity": IDENTITY,
+    "square_root": SQUARE_ROOT,
+    "power": POWER,
+    "fraction": FRACTION,
+    "angular": ANGULAR,
+    "jaccard": JACCARD,
+    "arc": ARC,
+    "exponential": EXPONENTIAL,
+    "hyperbolic_tangent": HYPERBOLIC_TANGENT,
+}
+
+
+cdef class Metric:
+    """One row of the metric table, bound to a width and to column weights."""
+
+    def __init__(self, form, step, formula, double p, double scale, Py_ssize_t n_columns, weights):
+        self.form, self.n_columns = FORMS[form], n_columns
+        self.terms = Terms(STEPS[step], p, NULL)
+        self.finish.formula, self.finish.scale = FORMULAS[formula], scale
+        self.finish.offset = self.finish.formula == ANGULAR
+        self.minimum = -INFINITY if self.is_dot() else 0
+        self.least_weight = self.most_weight = 1
+        if weights is not None:
+            self.weights = np.pad(weights, (0, SCORE_LANES))
+            self.terms.weights = cnp.PyArray_DATA(self.weights)
+            if weights.any():
+                self.least_weight, self.most_weight = weights[weights > 0].min(), weights.max()
+        if self.finish.formula == POWER:
+            self.finish.parameter = 1 / p
+        elif self.finish.formula == FRACTION:
+            self.finish.parameter = (n_columns if weights is None else math.fsum(weights)) or 1
+
+    cdef bint is_norm(self) noexcept nogil:
+        """Whether this is a p-norm of the difference, p > 0, or its square."""
+        return self.form == PLAIN and self.terms.step != PRODUCT and self.terms.step != NOT_EQUAL
+
+    cdef bint is_angular(self) noexcept nogil:
+        return self.finish.formula == ANGULAR
+
+    cdef bint is_dot(self) noexcept nogil:
+        return self.form == PLAIN and self.terms.step == PRODUCT
+
+    cdef bint is_count(self) noexcept nogil:
+        """Whether sums are whole numbers, which carry no rounding error."""
+        return self.form == MEMBERSHIP or (self.terms.step == NOT_EQUAL and not self.terms.weights)
+
+    cdef double distance(self, double total) noexcept nogil:
+        """A sum of differences, finished in float64."""
+        if self.finish.formula == SQUARE_ROOT:
+            return sqrt(total)
+        if self.finish.formula == POWER:
+            return pow(total, self.finish.parameter)
+        return total / self.finish.parameter if self.finish.formula == FRACTION else total
+
+    cdef double total(self, double distance) noexcept nogil:
+        """The inverse of `distance`, up to rounding."""
+        if self.finish.formula == SQUARE_ROOT:
+            return distance * distance
+        if self.finish.formula == POWER:
+            return pow(distance, self.terms.p)
+        return distance * self.finish.parameter if self.finish.formula == FRACTION else distance
+
+    cdef double total_tolerance(self, bint single) noexcept nogil:
+        """The relative error of a sum that its root brings within the contract, with a margin."""
+        cdef bint rooted = self.finish.formula == SQUARE_ROOT or self.finish.formula == POWER
+        return 0.9 * tolerance(single) * (max(self.terms.p, 1) if rooted else 1)
+
+    cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept:
+        """The sum below which underflow may have mattered; 0 if no term can underflow."""
+        cdef double smallest_normal = FLT_MIN if single else DBL_MIN
+        # Two different numbers are at least a rounding error of the smaller apart.
+        cdef double least_difference = min(x.least, y.least) * roundoff(single)
+        cdef double least_term = (
+            x.least * y.least if self.terms.step == PRODUCT else pow(least_difference, self.terms.p)
+        )
+        if least_term * min(self.least_weight, 1) >= smallest_normal:
+            return 0
+        return smallest_normal * self.n_columns * max(self.most_weight, 1)
+
+    cdef bint suits_float32(self, Rows x, Rows y) noexcept:
+        """Whether float32 holds these rows exactly, and their typical sums comfortably."""
+        if self.form == SPHERE or not (fits_float32(x) and fits_float32(y)):
+            return False
+        if self.form != PLAIN:
+            return True
+        if self.terms.p > 16 or not 1e-12 < self.least_weight <= self.most_weight < 1e12:
+            return False
+        cdef double largest = max(x.most, y.most)
+        cdef double octaves = (
+            log2(x.most * y.most) if self.is_dot() else self.terms.p * log2(2 * largest)
+        )
+        return largest == 0 or (
+            octaves + log2(self.least_weight) > -80
+            and octaves + log2(self.most_weight * (self.n_columns + 1)) < 127
+        )
+
+    cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept:
+        """Whether rounding 64-bit integers to float64 could change their differences."""
+        return self.form == PLAIN and not self.is_dot() and (is_wide(x) or is_wide(y))
+
+
+cdef bint is_wide(Rows rows) noexcept:
+    return (rows.view.dtype == INT64 or rows.view.dtype == UINT64) and rows.most >= 2.0**53
+
+
+cdef bint fits_float32(Rows rows) noexcept:
+    if rows.view.dtype == FLOAT64:
+        return False
+    return rows.view.dtype == FLOAT32 or rows.most <= 2.0**24

@@ -1,0 +1,63 @@
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+
+from simkern._engine.memory cimport Buffer
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._engine.scorer cimport Desk, Scorer
+from simkern._engine.tasks cimport Status
+from simkern._kernels.tables cimport FloatKernels, Overlap, Span
+
+
+cdef enum:
+    MOST_ROW_ENTRIES = 1 << 22  # so that 32 bits address a block's postings
+
+
+cdef struct Entry:
+    int64_t column
+    double value
+
+
+# Consecutive rows as lists of entries, in the form that the postings hold.
+cdef struct Listing:
+    Span rows
+    Buffer entries
+    Buffer ends  # Py_ssize_t: where each row's entries start, and where the last one's end
+    Buffer sizes  # double: each row's own total, or for dot products its squared length
+
+
+cdef struct Place:
+    uint32_t start
+    uint32_t count  # DENSE if `start` counts dense columns
+
+
+cdef struct PostingBlock:
+    Span rows
+    Py_ssize_t stride  # of a dense column
+    Py_ssize_t n_slots
+    int shift
+    int64_t* keys  # an open-addressed table of columns; NULL if a column is its own slot
+    Place* places
+    uint16_t* members
+    char* values
+    char* dense
+    void* memory
+
+
+cdef class Postings:
+    cdef const FloatKernels* kernels
+    cdef PostingBlock* blocks
+    cdef Py_ssize_t n_blocks
+    cdef Py_ssize_t block_rows
+    cdef double* sizes  # of the rows, as in a Listing, padded
+    cdef object size_array
+    cdef bint has_negatives
+
+    cdef Py_ssize_t find(
+        self, Py_ssize_t block, const Entry* entries, Py_ssize_t n, const double* weights,
+        Overlap* found,
+    ) noexcept nogil
+
+
+cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* out) noexcept nogil
+cdef void free_listing(Listing* listing) noexcept nogil
+cdef Postings build_postings(Metric metric, Rows y, bint single, Py_ssize_t block_rows, n_threads)

@@ -1,0 +1,38 @@
+"""Picks the driver for a matrix. The number of rows in X plays no part, so that a result does not
+depend on how X is batched."""
+
+from simkern._engine.blocks cimport scored_blocks
+from simkern._engine.metric cimport SPHERE
+from simkern._engine.overlaps cimport overlap_blocks
+from simkern._engine.postings cimport MOST_ROW_ENTRIES
+from simkern._engine.tiles cimport tiled_blocks
+from simkern._kernels.tables cimport LARGEST_DIFFERENCE
+
+
+cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:
+    """Whether expanding sparse rows a block at a time is the cheapest way to compare them."""
+    if not (x.view.offsets or y.view.offsets) or metric.form == SPHERE:
+        return True
+    if metric.terms.step == LARGEST_DIFFERENCE:  # the alternative is a merge for each pair
+        return metric.n_columns <= 200 * (y.mean_entries() + 8)
+    if not y.view.offsets:
+        return metric.n_columns <= 256
+    return metric.n_columns <= 4 * (y.mean_entries() + 8)
+
+
+cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:
+    return not (
+        is_narrow(metric, x, y)
+        or metric.terms.step == LARGEST_DIFFERENCE
+        or metric.needs_exact_integers(x, y)
+        or y.longest_row > MOST_ROW_ENTRIES
+    )
+
+
+cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
+    cdef Blocks blocks = None
+    if prefers_postings(metric, x, y):
+        blocks = overlap_blocks(metric, x, y, purpose, n_threads)
+    elif is_narrow(metric, x, y):
+        blocks = tiled_blocks(metric, x, y, single, purpose, n_threads)
+    return scored_blocks(metric, x, y) if blocks is None else blocks

@@ -1,0 +1,22 @@
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport FloatKernels
+
+
+cdef class Sample:
+    cdef Arena arena
+    cdef const FloatKernels* kernels
+    cdef Py_ssize_t n_rows
+    cdef Py_ssize_t n_columns
+    cdef Py_ssize_t stride
+    cdef double* rows
+    cdef double* centre
+    cdef double* squared_radii  # of the rows, about the centre
+    cdef double typical_radius
+
+    cdef double squared_distance(self, const double* x, const double* y) noexcept nogil
+    cdef double share_of_close_pairs(self, double ratio) noexcept nogil
+
+
+cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows)

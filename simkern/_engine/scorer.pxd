@@ -1,0 +1,31 @@
+from simkern._engine.loader cimport Loader, Row
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport FloatKernels
+
+
+# One worker's rows, and the pair as `reduce` takes it.
+cdef struct Desk:
+    Row x
+    Row y
+    double* x_lanes
+    double* y_lanes
+    double* weight_lanes
+
+
+cdef class Scorer:
+    cdef Metric metric
+    cdef Loader x
+    cdef Loader y
+    cdef const FloatKernels* kernels
+    cdef Arena arena
+    cdef Py_ssize_t capacity
+    cdef double pair_cost
+
+    cdef Desk* new_desk(self) except NULL
+    cdef double score(self, Desk* desk, Py_ssize_t i, Py_ssize_t j) noexcept nogil
+    cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil
+
+
+cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=*)

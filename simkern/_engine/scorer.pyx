@@ -1,0 +1,185 @@
+"""The exact scorer: one pair's distance in float64, the same to the bit on every instruction
+set and for dense and sparse rows. It defines what a search returns, and settles the pairs of a
+matrix that a faster route cannot vouch for.
+"""
+
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memset
+
+from simkern._engine.loader cimport lanes_capacity, make_loader, pad_lanes, scale_to_one
+from simkern._engine.memory cimport round_up
+from simkern._engine.metric cimport MEMBERSHIP, SPHERE, jaccard
+from simkern._kernels.tables cimport *
+
+
+cdef struct Pair:
+    Terms terms
+    const double* x
+    const double* y
+    Py_ssize_t n
+
+
+cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
+    cdef Scorer scorer = Scorer.__new__(Scorer)
+    cdef bint exact_integers = metric.needs_exact_integers(x, y)
+    listed = listed or exact_integers or (
+        (x.view.offsets != NULL or y.view.offsets != NULL) and metric.form != SPHERE
+    )
+    scorer.metric = metric
+    scorer.x = make_loader(metric, x, listed, exact_integers)
+    scorer.y = make_loader(metric, y, listed, exact_integers)
+    scorer.kernels, scorer.arena = scorer.x.kernels, scorer.x.arena
+    scorer.capacity = lanes_capacity(scorer.x.capacity + scorer.y.capacity, metric.n_columns)
+    cdef double n_entries = x.mean_entries() + y.mean_entries()
+    cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
+    scorer.pair_cost = 25 + n_entries * entry_cost
+    return scorer
+
+
+cdef class Scorer:
+    """`pair_cost` is a rough figure in nanoseconds."""
+
+    cdef Desk* new_desk(self) except NULL:
+        cdef Desk* desk = <Desk*>self.arena.take(sizeof(Desk))
+        cdef Py_ssize_t n = self.capacity
+        self.x.allocate(&desk.x)
+        self.y.allocate(&desk.y)
+        desk.x_lanes = <double*>self.arena.take(3 * n * sizeof(double))
+        desk.y_lanes, desk.weight_lanes = desk.x_lanes + n, desk.x_lanes + 2 * n
+        return desk
+
+    cdef double score(self, Desk* desk, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        cdef const Row* x = &desk.x
+        cdef const Row* y = &desk.y
+        self.x.load(i, &desk.x)
+        self.y.load(j, &desk.y)
+        if self.metric.form == SPHERE:
+            return haversine(x.values, y.values)
+
+        cdef Pair pair = align(self, desk, x, y)
+        cdef double total = reduce(self, &pair)
+        if self.metric.is_norm():
+            if DBL_MIN * 1e20 * max(self.metric.most_weight, 1) <= total <= DBL_MAX:
+                return self.metric.distance(total)
+            return rescaled_norm(self, desk, pair)
+        if self.metric.is_angular():
+            if x.squared_length <= 0 or y.squared_length <= 0:
+                return 1
+            # For equal rows this is 1 - s / sqrt(s * s), which is exactly 0.
+            total -= x.total * y.total / self.metric.n_columns
+            return min(max(1 - total / sqrt(x.squared_length * y.squared_length), 0), 2)
+        if self.metric.form == MEMBERSHIP:
+            return jaccard(total, x.total + y.total)
+        if self.metric.is_dot():
+            if not isfinite(total):
+                total = rescaled_dot(self, desk, pair)
+            return 0 + self.metric.finish.scale * total  # never -0
+        return self.metric.distance(total)
+
+    cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil:
+        """The size of a listed row: its sum of differences from zero, or its members."""
+        if self.metric.form == MEMBERSHIP:
+            return row.total
+        cdef Row zeros = row[0]
+        zeros.count = 0
+        cdef Pair pair = align(self, desk, row, &zeros)
+        return reduce(self, &pair)
+
+
+cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
+    return self.kernels.reduce(&pair.terms, pair.x, pair.y, pair.n, self.x.compensated)
+
+
+cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noexcept nogil:
+    cdef Pair pair = Pair(self.metric.terms, x.values, y.values, x.count)
+    if x.columns:
+        pair.n = merge_into_lanes(desk, x, y, &pair.terms)
+        pair.x, pair.y = desk.x_lanes, desk.y_lanes
+        if pair.terms.weights:
+            pair.terms.weights = desk.weight_lanes
+    return pair
+
+
+cdef Py_ssize_t merge_into_lanes(
+    Desk* desk, const Row* x, const Row* y, const Terms* terms
+) noexcept nogil:
+    """Deal the columns of two listed rows into the lanes that they would have in dense rows."""
+    cdef const double* weights = <const double*>terms.weights
+    cdef Py_ssize_t ends[SCORE_LANES]
+    cdef Py_ssize_t i = 0, j = 0, lane, place
+    cdef int64_t x_column, y_column, column
+    cdef bint in_x, in_y
+    for lane in range(SCORE_LANES):
+        ends[lane] = lane
+    while i < x.count or j < y.count:
+        x_column = x.columns[i] if i < x.count else INT64_MAX
+        y_column = y.columns[j] if j < y.count else INT64_MAX
+        column = min(x_column, y_column)
+        in_x, in_y = x_column == column, y_column == column
+        # Multiplying by the flags keeps an unpredictable branch out of the loop.
+        if terms.step != PRODUCT or (in_x & in_y):
+            place = ends[column & (SCORE_LANES - 1)]
+            ends[column & (SCORE_LANES - 1)] += SCORE_LANES
+            desk.x_lanes[place], desk.y_lanes[place] = in_x * x.values[i], in_y * y.values[j]
+            if weights:
+                desk.weight_lanes[place] = weights[column]
+            if x.remainders:
+                desk.x_lanes[place] = (desk.x_lanes[place] - desk.y_lanes[place]) + (
+                    (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
+                )
+                desk.y_lanes[place] = 0
+        i += in_x
+        j += in_y
+    if weights:
+        pad_lanes(ends, desk.weight_lanes)
+    pad_lanes(ends, desk.x_lanes)
+    return pad_lanes(ends, desk.y_lanes)
+
+
+cdef double largest_difference(Scorer self, Pair pair) noexcept nogil:
+    pair.terms = Terms(LARGEST_DIFFERENCE, 1, NULL)
+    return reduce(self, &pair)
+
+
+cdef double rescaled_norm(Scorer self, Desk* desk, Pair pair) noexcept nogil:
+    """A p-norm whose sum left the range of float64, in units of its largest term."""
+    cdef const double* weights = <const double*>pair.terms.weights
+    cdef double* sizes = desk.x_lanes
+    cdef double largest = largest_difference(self, pair)
+    if largest == 0:
+        return 0
+    cdef double shrink = 0.5 if largest == INFINITY else 1
+    cdef Py_ssize_t k, n = round_up(pair.n, SCORE_LANES)
+    largest = 0
+    for k in range(n):
+        sizes[k] = fabs(shrink * pair.x[k] - shrink * pair.y[k])
+        if weights:
+            sizes[k] *= pow(weights[k], 1 / pair.terms.p)
+        largest = max(largest, sizes[k])
+    if largest == 0 or largest == INFINITY:
+        return largest
+    for k in range(n):
+        sizes[k] /= largest
+    memset(desk.y_lanes, 0, n * sizeof(double))
+    pair.x, pair.y, pair.terms.weights = sizes, desk.y_lanes, NULL
+    cdef double distance = self.metric.distance(reduce(self, &pair)) * largest / shrink
+    if self.metric.finish.formula == IDENTITY and pair.terms.step == SQUARED_DIFFERENCE:
+        return distance * largest / shrink
+    return distance
+
+
+cdef double rescaled_dot(Scorer self, Desk* desk, Pair pair) noexcept nogil:
+    """A dot product that overflowed on the way."""
+    cdef Py_ssize_t n = round_up(pair.n, SCORE_LANES)
+    cdef int exponent = scale_to_one(pair.x, n, desk.x_lanes)
+    exponent += scale_to_one(pair.y, n, desk.y_lanes)
+    pair.x, pair.y = desk.x_lanes, desk.y_lanes
+    return ldexp(reduce(self, &pair), exponent)
+
+
+cdef double haversine(const double* x, const double* y) noexcept nogil:
+    cdef double north = sin(0.5 * x[0] - 0.5 * y[0]), east = sin(0.5 * x[1] - 0.5 * y[1])
+    cdef double half_chord_squared = north * north + cos(x[0]) * cos(y[0]) * east * east
+    return 2 * asin(sqrt(min(max(half_chord_squared, 0), 1)))
