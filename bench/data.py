@@ -132,11 +132,11 @@ def _embed(sentences: list[str]) -> np.ndarray:
         pytest.importorskip, ("huggingface_hub", "onnxruntime", "tokenizers")
     )
     model = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = tokenizers.Tokenizer.from_file(hub.hf_hub_download(model, "tokenizer.json"))
+    tokenizer = tokenizers.Tokenizer.from_pretrained(model).compile()
     session = onnx.InferenceSession(hub.hf_hub_download(model, "onnx/model.onnx"))
     by_length: dict[int, list[list[int]]] = {}
     for sentence in sentences:
-        tokens = [token for token in tokenizer.encode(sentence).ids if token]  # 0 is padding
+        tokens = [int(token) for token in tokenizer.encode(sentence).ids if token]  # 0 is padding
         by_length.setdefault(len(tokens), []).append(tokens)
     pooled = []
     for group in by_length.values():

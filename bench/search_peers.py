@@ -51,6 +51,18 @@ def faiss_index(faiss, job):
     return index
 
 
+def faiss_query(index, query, k):
+    return index.search(query[None], k)[1][0]
+
+
+def faiss_shards(faiss, job):
+    """A flat index answers one query on one thread; this has a part for each thread."""
+    shards = faiss.IndexShards(job.Y.shape[1], True, True)
+    for part in np.array_split(job.Y, THREADS):
+        shards.add_shard(faiss_index(faiss, Job(Y=part, metric=job.metric)))
+    return shards
+
+
 def faiss_radius(faiss, job):
     """Through the functions under `range_search`, which spare it a copy of Y."""
     X, Y = (_faiss_rows(faiss, rows, job.metric) for rows in (job.X, job.Y))
@@ -95,6 +107,11 @@ def usearch_exact(usearch, job):
     return usearch.search(job.Y, job.X, job.k, kind, **options).keys.astype(np.int64)
 
 
+def usearch_query(library_and_job, query, k):
+    usearch, job = library_and_job
+    return usearch_exact(usearch, Job(**vars(job) | {"X": query, "k": k}))
+
+
 def numpy_index(np, job):
     """Y, and what to take from a row's dot product so that the nearest has the largest."""
     Y = unit(_floats(job.Y), job.metric)
@@ -112,10 +129,28 @@ def _blocks(X, Y):
     return np.array_split(X, -(-len(X) // max(64, 2**24 // len(Y))))
 
 
+def _largest(scores, k):
+    return np.argpartition(scores, -k)[..., -k:].copy()
+
+
+def numpy_query(index, query, k):
+    return _largest(numpy_scores(index, query), k)
+
+
 def numpy_knn(np, job):
     index, X = numpy_index(np, job), unit(_floats(job.X), job.metric)
-    scores = (numpy_scores(index, block) for block in _blocks(X, job.Y))
-    return np.vstack([np.argpartition(block, -job.k)[:, -job.k :].copy() for block in scores])
+    return np.vstack([_largest(numpy_scores(index, block), job.k) for block in _blocks(X, job.Y)])
+
+
+def numpy_jaccard(np, job):
+    X, Y = (np.unpackbits(rows, axis=1).astype(np.float32) for rows in (job.X, job.Y))
+    sizes, found = Y.sum(axis=1), []
+    for block in _blocks(X, Y):
+        # The intersection over the sum of the sizes ranks rows as Jaccard's ratio does.
+        scores = block @ Y.T
+        scores /= block.sum(axis=1)[:, None] + sizes
+        found.append(_largest(scores, job.k))
+    return np.vstack(found)
 
 
 def numpy_radius(np, job):

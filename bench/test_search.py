@@ -5,7 +5,7 @@ import numpy as np
 import simkern
 from bench import data, hard_data
 from bench import search_peers as peers
-from bench.harness import OURS, Contestant, Job, job_of, races
+from bench.harness import OURS, Contestant, job_of, races
 from bench.inputs import CITIES, FASHION, GLOVE, MINILM, MOLECULES, gaussian, random_bits, table
 from bench.reference import check_neighbors, check_radius, sample
 
@@ -119,6 +119,7 @@ KNN_CONTESTANTS = [
     peer("scikit-learn-intelex", "sklearnex.neighbors", peers.sklearn_knn, suits_sklearn),
     peer("scikit-learn", "sklearn.neighbors", peers.sklearn_knn, suits_sklearn, trial=True),
     peer("NumPy", "numpy", peers.numpy_knn, wide(*peers.PRODUCTS), trial=True),
+    peer("NumPy", "numpy", peers.numpy_jaccard, wide("jaccard")),
     peer(
         "usearch",
         "usearch.index",
@@ -160,24 +161,10 @@ ONE_QUERY_CONTESTANTS = [
         lambda index, query, k: index.search(query, k),
         read=lambda found: map(np.array, zip(*found, strict=True)),
     ),
-    one_by_one(
-        "NumPy",
-        "numpy",
-        peers.numpy_index,
-        lambda index, query, k: np.argpartition(peers.numpy_scores(index, query), -k)[-k:],
-    ),
-    one_by_one(
-        "faiss",
-        "faiss",
-        peers.faiss_index,
-        lambda index, query, k: index.search(query[None], k)[1][0],
-    ),
-    one_by_one(
-        "usearch",
-        "usearch.index",
-        lambda lib, job: (lib, job),
-        lambda built, query, k: peers.usearch_exact(built[0], Job(**vars(built[1]) | {"X": query})),
-    ),
+    one_by_one("NumPy", "numpy", peers.numpy_index, peers.numpy_query),
+    one_by_one("faiss, sharded", "faiss", peers.faiss_shards, peers.faiss_query),
+    one_by_one("faiss", "faiss", peers.faiss_index, peers.faiss_query),
+    one_by_one("usearch", "usearch.index", lambda lib, job: (lib, job), peers.usearch_query),
 ]
 
 GRAPH_CONTESTANTS = [
