@@ -1,10 +1,14 @@
 """Results as Markdown tables and a chart."""
 
 import platform
+import re
+import tomllib
 from collections.abc import Callable
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+import cpuinfo
 import threadpoolctl
 
 import simkern
@@ -98,20 +102,21 @@ def ratio_tables(rows: list[Row]) -> str:
     return _tables(rows, _ratio_cells)
 
 
+def _versions() -> str:
+    project = tomllib.loads(Path(__file__).parents[1].joinpath("pyproject.toml").read_text())
+    wanted = ["numpy", "scipy", "scikit-learn", *project["dependency-groups"]["bench"]]
+    names = (re.split(r"[<>=;]", requirement)[0] for requirement in wanted)
+    return ", ".join(f"{d.name} {d.version}" for name in names for d in distributions(name=name))
+
+
 def _machine() -> str:
-    from importlib.metadata import distributions
-
-    import cpuinfo
-
     cpu, pools = cpuinfo.get_cpu_info(), threadpoolctl.threadpool_info()
-    listed = Path(__file__).parents[1].joinpath("pyproject.toml").read_text()
-    versions = sorted(f"{d.name} {d.version}" for d in distributions() if f'"{d.name}' in listed)
     facts = {
         "CPU": f"{cpu.get('brand_raw')}, family {cpu.get('family')}, model {cpu.get('model')}",
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "simkern": ", ".join(f"{name} {value}" for name, value in simkern.info().items()),
         "Data": "real" if data.FOLDER else "generated stand-ins for the named data sets",
-        "Libraries": ", ".join(versions),
+        "Libraries": _versions(),
     }
     details = ("internal_api", "version", "architecture", "num_threads")
     pool_records = [
@@ -142,7 +147,7 @@ def _draw(rows: list[Row], path: Path) -> None:
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_xlabel("simkern's speed over the fastest peer's")
     axes.set_yticks(range(len(tables)), list(tables))
-    axes.invert_yaxis()
+    axes.set_ylim(len(tables) - 0.4, -0.6)
     axes.grid(alpha=0.25)
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     figure.savefig(path, dpi=120)

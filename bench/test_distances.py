@@ -118,14 +118,14 @@ CASES = [
 SYMMETRIC_CASES = table(
     "One input beside two", 1.5, 1.9,
     *(
-        (metric, source, dtype, n_rows, None, {"condensed": condensed})
+        (metric, source, dtype, n_rows, None, {"output": output})
         for metric, source, dtype, n_rows in [
             ("euclidean", gaussian(128), F32, 4000),
             ("euclidean", FASHION, F32, 3000),
             ("cosine", gaussian(257), F64, 2501),
             ("manhattan", gaussian(1536), F32, 1500),
         ]
-        for condensed in (False, True)
+        for output in ("square", "condensed")
     ),
 )  # fmt: skip
 
@@ -245,9 +245,8 @@ CONTESTANTS = [
 
 
 def one_input(simkern, job):
-    return (simkern.pdist if job.condensed else simkern.pairwise_distances)(
-        job.X, metric=job.metric
-    )
+    compute = simkern.pdist if job.output == "condensed" else simkern.pairwise_distances
+    return compute(job.X, metric=job.metric)
 
 
 SYMMETRIC_CONTESTANTS = [
