@@ -2,6 +2,7 @@
 
 from simkern._distances import paired_distances, pairwise_distances, pairwise_kernels, pdist
 from simkern._isa import info
+from simkern._minhash import minhash
 from simkern._packed_bits import PackedBits
 from simkern._version import __version__
 
@@ -9,6 +10,7 @@ __all__ = [
     "PackedBits",
     "__version__",
     "info",
+    "minhash",
     "paired_distances",
     "pairwise_distances",
     "pairwise_kernels",

@@ -63,6 +63,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec i_mul(ivec a, ivec b)  # the low 32 bits
     ivec i_min(ivec a, ivec b)  # unsigned
     uint32_t i_less_bits(ivec a, ivec b)  # signed; lane i in bit i
+    ivec i_compress(uint32_t bits, ivec a)  # the lanes whose bits are set, then anything
     vec i_to_reals(ivec a)
     uint64_t i_nonzero_bytes(ivec a)  # byte i in bit i
 

@@ -45,6 +45,7 @@ FAMILIES = {
     "float32": Family("floats.pxi", _BASE_LEVELS),
     "float64": Family("floats.pxi", _BASE_LEVELS, ("SIMKERN_FLOAT64",)),
     "bits": Family("bits.pxi", (*_BASE_LEVELS, "avx512_popcnt")),
+    "sets": Family("sets.pxi", _BASE_LEVELS),
 }
 
 

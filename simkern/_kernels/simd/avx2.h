@@ -87,6 +87,14 @@ OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm256_min_epu32(RAW(a), 
 OPERATION uint32_t i_less_bits(ivec a, ivec b) {
     return v_mask_bits(REALS_OF(_mm256_cmpgt_epi32(RAW(b), RAW(a))));
 }
+OPERATION ivec i_compress(uint32_t bits, ivec a) {
+    /* The positions of a nibble's set bits, one to a byte. */
+    static const uint32_t lanes[16] = {0, 0,     1,     0x100,   2,     0x200,   0x201,   0x20100,
+                                       3, 0x300, 0x301, 0x30100, 0x302, 0x30200, 0x30201, 0x3020100};
+    uint64_t upper = (uint64_t)(lanes[bits >> 4] + 0x04040404) << 8 * count_bits(bits & 15);
+    __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)(lanes[bits & 15] | upper)));
+    return INTEGERS(_mm256_permutevar8x32_epi32(RAW(a), order));
+}
 OPERATION vec i_to_reals(ivec a) { return _mm256_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(RAW(a), _mm256_setzero_si256()));

@@ -69,6 +69,9 @@ OPERATION ivec i_add(ivec a, ivec b) { return INTEGERS(_mm512_add_epi32(RAW(a), 
 OPERATION ivec i_mul(ivec a, ivec b) { return INTEGERS(_mm512_mullo_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm512_min_epu32(RAW(a), RAW(b))); }
 OPERATION uint32_t i_less_bits(ivec a, ivec b) { return _mm512_cmplt_epi32_mask(RAW(a), RAW(b)); }
+OPERATION ivec i_compress(uint32_t bits, ivec a) {
+    return INTEGERS(_mm512_mask_compress_epi32(RAW(a), (__mmask16)bits, RAW(a)));
+}
 OPERATION vec i_to_reals(ivec a) { return _mm512_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) { return _mm512_test_epi8_mask(RAW(a), RAW(a)); }
 

@@ -54,6 +54,7 @@ OPERATION ivec i_add(ivec a, ivec b) { return a + b; }
 OPERATION ivec i_mul(ivec a, ivec b) { return a * b; }
 OPERATION ivec i_min(ivec a, ivec b) { return a < b ? a : b; }
 OPERATION uint32_t i_less_bits(ivec a, ivec b) { return (int32_t)a < (int32_t)b; }
+OPERATION ivec i_compress(uint32_t bits, ivec a) { return a; }
 OPERATION vec i_to_reals(ivec a) { return (real)(int32_t)a; }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return (a & 0xff ? 1 : 0) | (a & 0xff00 ? 2 : 0) | (a & 0xff0000 ? 4 : 0) | (a >> 24 ? 8 : 0);

@@ -1,0 +1,8 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from simkern._engine.sets import Sets
+
+def write_signatures(
+    sets: Sets, seed: int, out: NDArray[np.uint32], n_threads: int | None, progress: bool
+) -> bool: ...

@@ -1,0 +1,108 @@
+"""Turns every accepted form of sets into `Sets`, without modifying it."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from simkern._engine.rows import SUPPORTED_DTYPES, Rows
+from simkern._engine.sets import Sets, sets_of_bits
+from simkern._engine.tokens import TokenReader
+from simkern._rows import is_sparse
+
+# Rows, which stand for their non-zero columns, or an iterable of collections of tokens.
+SetsLike: TypeAlias = Any
+
+# Tokens, or cells of a dense matrix, converted at a time: it bounds the memory, and the wait
+# for Ctrl-C.
+_BATCH = 2**22
+
+
+def is_matrix(data: SetsLike) -> bool:
+    """Whether `data` is rows of numbers, as opposed to collections of tokens."""
+    if isinstance(data, np.ndarray) and data.dtype.kind in "SUT":
+        return False
+    return (
+        is_sparse(data)
+        or len(getattr(data, "shape", ())) > 1
+        or (hasattr(data, "__array__") and not isinstance(data, Iterable))
+    )
+
+
+def unread_csr(data: SetsLike) -> Sets | None:
+    """The arrays of a plain CSR matrix, in place, with their entries yet to be checked.
+
+    Anything unusual gives None, and is left for `as_rows` to tidy or to refuse.
+    """
+    if not (is_sparse(data) and data.format == "csr" and data.ndim == 2 and data.shape[1]):
+        return None
+    values, columns, offsets = arrays = data.data, data.indices, data.indptr
+    plain = (
+        all(type(a) is np.ndarray and a.flags.c_contiguous and a.flags.aligned for a in arrays)
+        and values.dtype in SUPPORTED_DTYPES
+        and {columns.dtype, offsets.dtype} <= {np.dtype(np.int32), np.dtype(np.int64)}
+        and offsets.shape == (data.shape[0] + 1,)
+        and offsets[0] == 0
+        and values.shape == columns.shape == (offsets[-1],)
+        and (offsets[1:] >= offsets[:-1]).all()
+    )
+    return _as_sets(offsets, columns, data.shape[1], values) if plain else None
+
+
+def batches_of_rows(rows: Rows, n_threads: int | None) -> Iterator[Sets]:
+    """The non-zero columns of checked rows, in at least one batch."""
+    if rows.is_sparse:
+        offsets, columns = rows.offsets, rows.columns
+        if len(zeros := np.flatnonzero(rows.values == 0)):
+            offsets, columns = offsets - np.searchsorted(zeros, offsets), np.delete(columns, zeros)
+        yield _as_sets(offsets, columns, rows.n_columns)
+        return
+    size = max(1, _BATCH // (rows.n_columns + 1))
+    for start in range(0, max(len(rows), 1), size):
+        block = rows.values[start : start + size]
+        if not rows.is_packed:
+            block = np.packbits(block if block.dtype == bool else block != 0, axis=1)
+        yield sets_of_bits(block, rows.n_columns, n_threads)
+
+
+def batches_of_tokens(collections: SetsLike, name: str) -> Iterator[Sets]:
+    """The tokens of each collection, in at least one batch."""
+    if isinstance(collections, str | bytes):
+        raise TypeError(
+            f"{name} is a string, not an iterable of collections of tokens; "
+            "simkern.text.shingles turns texts into sets"
+        )
+    if not isinstance(collections, Iterable):
+        raise TypeError(
+            f"{name} must be a matrix or an iterable of collections of tokens, "
+            f"not {type(collections).__name__}"
+        )
+    if _is_nested_numbers(collections):
+        raise TypeError(
+            f"{name} is nested lists of numbers, which could be rows of a matrix or sets of "
+            f"integers; pass numpy.array({name}) for rows, or map(set, {name}) for sets"
+        )
+    reader = TokenReader(collections, name)
+    yield reader.read(_BATCH)
+    while len(batch := reader.read(_BATCH)):
+        yield batch
+
+
+def _as_sets(offsets: Any, columns: Any, n_columns: int, values: Any = None) -> Sets:
+    members = columns.view(f"u{columns.itemsize}")
+    return Sets(offsets.astype(np.int64, copy=False), members, n_columns, values)
+
+
+def _is_nested_numbers(data: object) -> bool:
+    """Whether the functions that take rows would take `data` too, ragged or not."""
+    if not isinstance(data, list | tuple):
+        return False
+    kinds: set[type] = set()
+    for row in data:
+        if not (isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.ndim)):
+            return False
+        kinds.update(map(type, row))
+        if not all(issubclass(kind, Number | np.bool_) for kind in kinds):
+            return False
+    return bool(kinds)
