@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+# cython-lint looks for pycodestyle on the path.
+lint: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test bench lint build clean
 
