@@ -4,6 +4,7 @@ from simkern._distances import paired_distances, pairwise_distances, pairwise_ke
 from simkern._isa import info
 from simkern._minhash import minhash
 from simkern._packed_bits import PackedBits
+from simkern._similar_pairs import similar_pairs
 from simkern._version import __version__
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "pairwise_distances",
     "pairwise_kernels",
     "pdist",
+    "similar_pairs",
 ]

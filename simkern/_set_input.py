@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from simkern._engine.rows import SUPPORTED_DTYPES, Rows
+from simkern._engine.set_passes import sort_sets
 from simkern._engine.sets import Sets, sets_of_bits
 from simkern._engine.tokens import TokenReader
-from simkern._rows import is_sparse
+from simkern._rows import as_rows, is_sparse
 
 # Rows, which stand for their non-zero columns, or an iterable of collections of tokens.
 SetsLike: TypeAlias = Any
@@ -17,6 +18,39 @@ SetsLike: TypeAlias = Any
 # Tokens, or cells of a dense matrix, converted at a time: it bounds the memory, and the wait
 # for Ctrl-C.
 _BATCH = 2**22
+# Joins hold positions and sizes in 32 bits.
+MAX_JOINED = 2**31 - 1
+
+
+def as_sorted_sets(data: SetsLike, name: str, n_threads: int | None) -> Sets:
+    """Check `data`, which error messages call `name`, and give each set's members in order."""
+    if is_matrix(data):
+        if getattr(data, "shape", (0,))[0] > MAX_JOINED:
+            raise ValueError(f"{name} has more than {MAX_JOINED:,} sets, the most for a join")
+        sets = None if (csr := unread_csr(data)) is None else sort_sets(csr, n_threads)
+        if sets is None:
+            sets = concatenate(list(batches_of_rows(as_rows(data, name, n_threads), n_threads)))
+    else:
+        batches = (sort_sets(batch, n_threads) for batch in batches_of_tokens(data, name))
+        sets = concatenate([batch for batch in batches if batch is not None])
+    if max(len(sets), len(sets.members)) > MAX_JOINED and (
+        max(len(sets), sets.sizes.max()) > MAX_JOINED
+    ):
+        raise ValueError(f"a join takes at most {MAX_JOINED:,} sets, of as many members each")
+    return sets
+
+
+def concatenate(parts: list[Sets]) -> Sets:
+    if len(parts) == 1:
+        return parts[0]
+    offsets = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]), dtype=np.int64)
+    return Sets(offsets, np.concatenate([part.members for part in parts]), parts[0].n_columns)
+
+
+def with_one_member_type(x: Sets, y: Sets) -> tuple[Sets, Sets]:
+    dtype = np.result_type(x.members, y.members)
+    x, y = (Sets(s.offsets, s.members.astype(dtype, copy=False), s.n_columns) for s in (x, y))
+    return x, y
 
 
 def is_matrix(data: SetsLike) -> bool:

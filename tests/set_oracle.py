@@ -1,6 +1,7 @@
 """Sets in plain Python: MinHash as docs/sets.md specifies it, and joins by brute force."""
 
 import math
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -69,8 +70,29 @@ def as_csr(rows, n_columns=2**63 - 1):
     if isinstance(rows, np.ndarray):
         columns, sizes = rows.ravel(), np.full(len(rows), rows.shape[1])
     else:
-        columns, sizes = np.array([c for row in rows for c in row], np.int64), list(map(len, rows))
+        columns, sizes = np.fromiter(chain(*rows), np.int64), list(map(len, rows))
     offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
     if n_columns < 2**31:
         columns, offsets = columns.astype(np.int32), offsets.astype(np.int32)
     return sparse.csr_array((np.ones(len(columns), bool), columns, offsets), (len(rows), n_columns))
+
+
+def families(rng, n_sets, n_columns):
+    """Sets of many sizes, each an earlier one with some edits: every similarity occurs."""
+
+    def draw(n):
+        return set((n_columns ** rng.random(n) - 1).astype(int).tolist())
+
+    sets = [set(), set()]
+    while len(sets) < n_sets:
+        parent = sets[rng.integers(len(sets))] if rng.random() < 0.8 else draw(rng.integers(60))
+        change = rng.choice([0, 0.03, 0.1, 0.4])
+        kept = {member for member in sorted(parent) if rng.random() >= change}
+        sets.append(kept | draw(rng.poisson(change * (len(parent) + 5))))
+    return [sets[i] for i in rng.permutation(n_sets)]
+
+
+def pairs_at(jaccard, size, n_pairs):
+    """Ranges 2i and 2i + 1: one of `size` integers, and the share `jaccard` of it."""
+    lengths = (size, round(jaccard * size))
+    return [range(i * size, i * size + n) for i in range(n_pairs) for n in lengths]

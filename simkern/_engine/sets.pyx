@@ -49,6 +49,10 @@ cdef class Sets:
     def __len__(self):
         return self.view.n_sets
 
+    @property
+    def sizes(self):
+        return self.offsets[1:] - self.offsets[: self.view.n_sets]
+
 
 cdef object largest_bits(dtype):
     """Positive finite numbers are those whose bits, as an unsigned integer, are from 1 to this."""

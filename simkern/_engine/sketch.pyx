@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
 
-from simkern._engine.memory cimport Arena
+from simkern._engine.memory cimport Arena, round_up
 from simkern._engine.sets cimport Sets, SetsJob, meets_conditions
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.hashing cimport splitmix
@@ -48,3 +48,53 @@ def write_signatures(Sets sets, uint64_t seed, cnp.ndarray out, n_threads, bint 
     job.out = <uint32_t*>cnp.PyArray_DATA(out)
     job.run(progress)
     return not job.refuted
+
+
+cdef enum:
+    SKETCH_ROWS = 16  # sketched at a time, so that their keys fill a cache line of each band
+
+
+cdef class BandKeys(Sketching):
+    cdef Py_ssize_t n_bands, depth
+    cdef char* out
+    cdef Py_ssize_t band_stride  # in bytes
+    cdef bint wide
+    cdef char* scratch
+    cdef Py_ssize_t scratch_size
+
+    cdef Status visit(self, int worker, Span rows) noexcept nogil:
+        cdef Py_ssize_t n_bands = self.n_bands, end = rows.start + rows.count, band, k
+        cdef uint64_t* keys = <uint64_t*>(self.scratch + worker * self.scratch_size)
+        cdef uint32_t* signatures = <uint32_t*>(keys + SKETCH_ROWS * n_bands)
+        cdef char* out
+        while rows.start < end:
+            rows.count = min(end - rows.start, <Py_ssize_t>SKETCH_ROWS)
+            self.kernels.sketch(&self.sketcher, &self.sets.view, rows, signatures)
+            for k in range(rows.count):
+                self.kernels.fold_bands(
+                    signatures + k * self.sketcher.n_slots, n_bands, self.depth, keys + k * n_bands
+                )
+            for band in range(n_bands):
+                out = self.out + band * self.band_stride
+                for k in range(rows.count):
+                    if self.wide:
+                        (<uint64_t*>out)[rows.start + k] = keys[k * n_bands + band]
+                    else:
+                        (<uint32_t*>out)[rows.start + k] = keys[k * n_bands + band] >> 32
+            rows.start += rows.count
+        return OK
+
+
+def write_band_keys(Sets sets, uint64_t seed, Py_ssize_t depth, cnp.ndarray out, n_threads):
+    """Fill `out`, with a contiguous row for each band of `depth` slots and a column for each set.
+
+    Keys have 64 bits. If `out` is uint32 it gets their upper halves, which is enough to find
+    candidates among the sets that one machine holds.
+    """
+    cdef BandKeys job = BandKeys.__new__(BandKeys)
+    job.n_bands, job.depth = out.shape[0], depth
+    job.prepare(sets, job.n_bands * depth, seed, n_threads)
+    job.out, job.band_stride, job.wide = cnp.PyArray_BYTES(out), out.strides[0], out.itemsize == 8
+    job.scratch_size = round_up(SKETCH_ROWS * job.n_bands * (8 + 4 * depth), 128)
+    job.scratch = <char*>job.arena.take(job.n_workers * job.scratch_size)
+    job.run()

@@ -68,3 +68,63 @@ cdef void list_ones(const uint8_t* bits, Py_ssize_t n_bits, void* out, bint wide
                 (<uint32_t*>out)[n] = 64 * k + lowest_bit(word)
             word &= word - 1
             n += 1
+
+
+cdef inline bint rising_of(const Member* members, const SetView* sets, Span rows) noexcept nogil:
+    # One long loop over all the rows vectorises; the falls between rows are then taken back.
+    cdef Span every = members_of_all(sets, rows)
+    cdef Py_ssize_t k, row, n_falls = 0
+    for k in range(every.start + 1, every.start + every.count):
+        n_falls += members[k] <= members[k - 1]
+    for row in range(rows.start, rows.start + rows.count):
+        k = sets.offsets[row]
+        if every.start < k < sets.offsets[row + 1]:
+            n_falls -= members[k] <= members[k - 1]
+    return n_falls == 0
+
+
+cdef bint rising(const SetView* sets, Span rows) noexcept nogil:
+    """Whether the members of each of these sets strictly rise."""
+    if sets.wide:
+        return rising_of(<const uint64_t*>sets.members, sets, rows)
+    return rising_of(<const uint32_t*>sets.members, sets, rows)
+
+
+cdef inline uint64_t hash_of(const void* members, bint wide, Py_ssize_t k) noexcept nogil:
+    return splitmix(1, (<const uint64_t*>members)[k] if wide else (<const uint32_t*>members)[k])
+
+
+cdef void hash_members(const SetView* sets, Span members, uint64_t* out) noexcept nogil:
+    cdef SetView view = sets[0]  # which the compiler knows that `out` cannot overwrite
+    cdef Py_ssize_t k
+    for k in range(members.count):
+        out[k] = hash_of(view.members, view.wide, members.start + k)
+
+
+cdef uint64_t sum_hashes(const SetView* sets, Span members) noexcept nogil:
+    cdef uint64_t total = 0
+    cdef Py_ssize_t k
+    for k in range(members.count):
+        total += hash_of(sets.members, sets.wide, members.start + k)
+    return total
+
+
+cdef Py_ssize_t screen(
+    const Measure* measure, const Bitmap* x, int32_t x_size, const Bitmap* y,
+    const int32_t* y_sizes, int32_t* candidates, Py_ssize_t n,
+) noexcept nogil:
+    """Keep the candidates, positions in `y`, whose bitmaps allow a pair. Return how many."""
+    cdef Py_ssize_t k, word, n_differing, n_kept = 0
+    cdef int32_t candidate
+    cdef double a = x_size, b
+    for k in range(n):
+        candidate = candidates[k]
+        prefetch(y + candidates[min(k + 12, n - 1)])
+        n_differing = 0
+        for word in range(BITMAP_WORDS):
+            n_differing += count_bits(x.words[word] ^ y[candidate].words[word])
+        b = y_sizes[candidate]
+        if may_reach(measure, 0.5 * (a + b - n_differing), a, b):
+            candidates[n_kept] = candidate
+            n_kept += 1
+    return n_kept

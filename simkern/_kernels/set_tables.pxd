@@ -1,6 +1,6 @@
 # What the engine and the sets family agree on.
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from simkern._kernels.tables cimport Span
 
@@ -38,8 +38,51 @@ cdef struct Sketcher:
     const uint32_t* multipliers  # one a slot, readable for SLOT_PADDING more
 
 
+cdef enum SetMetric:
+    JACCARD_INDEX
+    SET_COSINE
+    CONTAINMENT  # of the left set in the right
+
+
+cdef struct Measure:
+    SetMetric metric
+    double threshold
+    double relaxed  # a little lower, so that rounding never makes a filter drop a pair
+
+
+cdef inline bint may_reach(
+    const Measure* measure, double shared, double a, double b
+) noexcept nogil:
+    """Whether sets of a and b members could be a pair if they had `shared` in common."""
+    if measure.metric == JACCARD_INDEX:
+        return shared >= measure.relaxed * (a + b - shared)
+    if measure.metric == SET_COSINE:
+        return shared * shared >= measure.relaxed * measure.relaxed * a * b
+    return shared >= measure.relaxed * a
+
+
+cdef enum:
+    BITMAP_WORDS = 8
+
+
+# Each member flips one bit, so two sets differ in at least as many members as their bitmaps do
+# in bits (Sandes, Teodoro and Melo's bitmap filter).
+cdef struct Bitmap:
+    uint64_t words[BITMAP_WORDS]
+
+
 cdef struct SetKernels:
     bint (*within)(const void*, Py_ssize_t n, int itemsize, uint64_t, uint64_t) noexcept nogil
     Py_ssize_t (*count_ones)(const uint8_t* bits, Py_ssize_t n_bits) noexcept nogil
     void (*list_ones)(const uint8_t* bits, Py_ssize_t n_bits, void* out, bint wide) noexcept nogil
     void (*sketch)(const Sketcher*, const SetView*, Span rows, uint32_t* out) noexcept nogil
+    void (*fold_bands)(
+        const uint32_t* signature, Py_ssize_t n_bands, Py_ssize_t depth, uint64_t* keys
+    ) noexcept nogil
+    bint (*rising)(const SetView*, Span rows) noexcept nogil
+    void (*hash_members)(const SetView*, Span members, uint64_t* out) noexcept nogil
+    uint64_t (*sum_hashes)(const SetView*, Span members) noexcept nogil
+    Py_ssize_t (*screen)(
+        const Measure*, const Bitmap* x, int32_t x_size, const Bitmap* y, const int32_t* y_sizes,
+        int32_t* candidates, Py_ssize_t n,
+    ) noexcept nogil

@@ -29,12 +29,15 @@ cdef inline void hash_window_of(
 ) noexcept nogil:
     cdef uint64_t key = sketcher.key, bits
     cdef uint32_t n_slots = <uint32_t>sketcher.n_slots
-    cdef Py_ssize_t k
-    for k in range(n):
-        bits = splitmix(key, members[k])
-        hashed.slots[k] = <uint32_t>((bits & 0xffffffffULL) * n_slots >> 32)
-        hashed.values[k] = <uint32_t>(bits >> 32) >> 1
-        hashed.odds[k] = <uint32_t>(bits >> 32) | 1
+    cdef Py_ssize_t first, k
+    for first from 0 <= first < n by 128:
+        for k in range(2 * <Py_ssize_t>sizeof(Member)):
+            prefetch(<const char*>(members + first + WINDOW) + 64 * k)
+        for k in range(first, min(first + 128, n)):
+            bits = splitmix(key, members[k])
+            hashed.slots[k] = <uint32_t>((bits & 0xffffffffULL) * n_slots >> 32)
+            hashed.values[k] = <uint32_t>(bits >> 32) >> 1
+            hashed.odds[k] = <uint32_t>(bits >> 32) | 1
 
 
 cdef void hash_window(
@@ -237,3 +240,17 @@ cdef void sketch(
                 absorb(sketcher, &hashed, members, out)
             out += sketcher.n_slots
         first = last
+
+
+cdef void fold_bands(
+    const uint32_t* signature, Py_ssize_t n_bands, Py_ssize_t depth, uint64_t* keys
+) noexcept nogil:
+    """Hash each band's slots into a key. Band b has slots b, b + n_bands, b + 2 n_bands, ..."""
+    cdef Py_ssize_t band, level
+    for band in range(n_bands):
+        keys[band] = signature[band]
+    for level in range(1, depth):
+        for band in range(n_bands):
+            keys[band] = keys[band] * 0xd1342543de82ef95ULL + signature[level * n_bands + band]
+    for band in range(n_bands):
+        keys[band] = mix(keys[band])

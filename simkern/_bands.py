@@ -1,0 +1,71 @@
+"""Cutting signatures into bands, so that a pair is found with a promised probability."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simkern._engine.band_join import BandProbe, link_sets
+from simkern._engine.sets import Sets
+from simkern._engine.sketch import write_band_keys
+
+# Slots are slightly dependent, which lowers a band's chance of matching by a share of at most
+# about 0.2 * depth * (1 - J) / (J * n_bands). With this many bands that is a few percent, which
+# aiming at half the permitted miss rate more than covers.
+_LEAST_BANDS = 16
+_MOST_DEPTH = 32
+
+
+class Banding(NamedTuple):
+    """Two sets are candidates if, in some band, all `depth` slots of their signatures agree."""
+
+    n_bands: int
+    depth: int
+
+    @property
+    def n_slots(self) -> int:
+        return self.n_bands * self.depth
+
+    def keys(self, sets: Sets, seed: int, n_threads: int | None) -> NDArray[np.uint32]:
+        """A row for each band and a column for each set."""
+        keys = np.empty((self.n_bands, len(sets)), np.uint32)
+        write_band_keys(sets, seed, self.depth, keys, n_threads)
+        return keys
+
+
+def bandings(jaccard: float, recall: float, most_slots: int) -> Iterator[Banding]:
+    """The ways to find a pair of this Jaccard similarity with probability `recall`.
+
+    Each is deeper than the last: it costs more, and lets fewer dissimilar sets through.
+    """
+    if jaccard == 1:  # equal sets agree in every slot
+        yield Banding(1, 4 * _MOST_DEPTH)
+        return
+    for depth in range(1, _MOST_DEPTH + 1):
+        per_band = -math.log1p(-(jaccard**depth))
+        needed = -math.log((1 - recall) / 2) if recall < 1 else math.inf
+        if max(needed, _LEAST_BANDS * per_band) > most_slots // depth * per_band:
+            return
+        yield Banding(max(_LEAST_BANDS, math.ceil(needed / per_band)), depth)
+
+
+class BandTable:
+    """A hash table for each band, with room for `capacity` sets: 12 bytes a set and band."""
+
+    def __init__(self, n_bands: int, capacity: int) -> None:
+        self.capacity = capacity
+        self.keys = np.empty((n_bands, capacity), np.uint32)
+        self._links = np.empty((n_bands, capacity), np.int32)
+        self._heads = np.full((n_bands, max(1, capacity)), -1, np.int32)
+
+    def link(self, sets: Sets, start: int, n_threads: int | None) -> None:
+        """Enter the sets from `start` on, whose `keys` have been written."""
+        link_sets(sets, start, self.keys, self._links, self._heads, n_threads)
+
+    def probe(
+        self, x: Sets, x_keys: NDArray[np.uint32], y: Sets, metric: str, threshold: float
+    ) -> BandProbe:
+        """Look up x among y, the sets that were entered."""
+        return BandProbe(x, x_keys, y, self.keys, self._links, self._heads, metric, threshold)

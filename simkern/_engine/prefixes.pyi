@@ -1,0 +1,4 @@
+from simkern._engine.sets import Sets
+
+class Frequencies:
+    def __init__(self, sets: Sets) -> None: ...

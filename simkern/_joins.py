@@ -1,0 +1,118 @@
+"""The exact join and the LSH join, and the choice between them.
+
+Sets here have strictly rising members of one type, and ``x=None`` joins y with itself. Costs are
+modelled nanoseconds, never measured ones, so the choice is the same on every machine.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simkern._bands import Banding, BandTable, bandings
+from simkern._engine.band_join import self_probe
+from simkern._engine.prefix_join import PrefixIndex, PrefixProbe
+from simkern._engine.prefixes import Frequencies
+from simkern._engine.set_passes import take_sets
+from simkern._engine.set_probe import Probe
+from simkern._engine.sets import Sets
+from simkern._engine.sketch import write_band_keys
+from simkern._table import Pairs
+
+_MOST_SLOTS = 1024
+_COST_OF_CHOOSING = 200_000
+
+
+@dataclass
+class Join:
+    x: Sets | None
+    y: Sets
+    metric: str
+    threshold: float
+    n_threads: int | None
+
+    def probe(self, banding: Banding | None, seed: int) -> Probe:
+        """The LSH join with these bands or, without any, the exact join."""
+        return self._probe(self.x, self.y, banding, seed)
+
+    def choose_banding(self, recall: float) -> Banding | None:
+        """The cheapest way to reach `recall`; None if that is the exact join."""
+        # The least Jaccard similarity of a pair, which has one set inside the other.
+        jaccard = {"jaccard": self.threshold, "cosine": self.threshold**2}.get(self.metric, 0)
+        options = _worth_trying(list(bandings(jaccard, recall, _MOST_SLOTS)))
+        n_pairs = len(self.y) * len(self.y if self.x is None else self.x)
+        exact_cost = self._fixed_cost(None)
+        if not options or n_pairs == 0 or exact_cost + n_pairs < _COST_OF_CHOOSING:
+            return None
+
+        # The rest of the cost grows with the number of pairs, of which a sample has enough.
+        size = 3 * math.isqrt(len(self.y) + len(self.x or ()))
+        x, y = None if self.x is None else self._sample(self.x, size), self._sample(self.y, size)
+        scale = n_pairs / (len(y) * len(y if x is None else x))
+        fixed_costs = {None: exact_cost} | {option: self._fixed_cost(option) for option in options}
+        best, least = None, math.inf
+        for option in sorted(fixed_costs, key=fixed_costs.__getitem__):
+            if fixed_costs[option] >= least:
+                break
+            # Its own seed: recall is promised over the caller's, so the choice must not use it.
+            probe = self._probe(x, y, option, 0x5EED)
+            cost = fixed_costs[option] + scale * probe.cost(self.n_threads)
+            if cost < least:
+                best, least = option, cost
+        return best
+
+    @cached_property
+    def _frequencies(self) -> Frequencies:
+        return Frequencies(self.y)
+
+    def _probe(self, x: Sets | None, y: Sets, banding: Banding | None, seed: int) -> Probe:
+        metric, threshold, n_threads = self.metric, self.threshold, self.n_threads
+        if banding is None:
+            index = PrefixIndex(y, self._frequencies, metric, threshold, x is None, n_threads)
+            return PrefixProbe(x, index, n_threads)
+        if x is None:
+            return self_probe(y, banding.keys(y, seed, n_threads), metric, threshold, n_threads)
+        table = BandTable(banding.n_bands, len(y))
+        write_band_keys(y, seed, banding.depth, table.keys, n_threads)
+        table.link(y, 0, n_threads)
+        return table.probe(x, banding.keys(x, seed, n_threads), y, metric, threshold)
+
+    def _fixed_cost(self, banding: Banding | None) -> float:
+        """What a join costs even if it meets no candidate."""
+        sides = [sets for sets in (self.x, self.y) if sets is not None]
+        n_sets, n_members = sum(map(len, sides)), sum(len(sets.members) for sets in sides)
+        if banding is None:
+            return exact_join_cost(n_sets, n_members, self.threshold)
+        n_open = banding.n_slots * math.exp(-n_members / max(1, n_sets) / banding.n_slots)
+        per_set = 0.6 * banding.n_slots + 10 * banding.n_bands
+        return n_sets * per_set + n_members * (1.2 + 0.025 * n_open)
+
+    def _sample(self, sets: Sets, size: int) -> Sets:
+        if len(sets) <= size:
+            return sets
+        # Multiples of the golden ratio spread evenly, and fall in step with no pattern of rows.
+        rows = np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * len(sets)).astype(np.intp))
+        return take_sets(sets, rows, self.n_threads)
+
+
+def exact_join_cost(n_sets: int, n_members: int, threshold: float) -> float:
+    return 80 * n_sets + (5 + 30 * (1 - threshold)) * n_members
+
+
+def sorted_pairs(pairs: NDArray[np.void]) -> Pairs:
+    """The table of a probe's pairs, in order of left and then right."""
+    keys = pairs["left"].astype(np.int64) << 32 | pairs["right"]
+    order = np.argsort(keys)
+    keys = keys[order]
+    return Pairs(keys >> 32, keys & 0xFFFFFFFF, pairs["similarity"][order])
+
+
+def _worth_trying(options: list[Banding]) -> list[Banding]:
+    """The deepest of each run whose numbers of bands are much the same."""
+    kept: list[Banding] = []
+    for option in reversed(options):
+        if not kept or option.n_bands < 0.8 * kept[-1].n_bands:
+            kept.append(option)
+    return kept
