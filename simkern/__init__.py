@@ -4,6 +4,7 @@ from simkern._distances import paired_distances, pairwise_distances, pairwise_ke
 from simkern._isa import info
 from simkern._minhash import minhash
 from simkern._packed_bits import PackedBits
+from simkern._search import knn, radius_neighbors
 from simkern._similar_pairs import similar_pairs
 from simkern._version import __version__
 
@@ -11,10 +12,12 @@ __all__ = [
     "PackedBits",
     "__version__",
     "info",
+    "knn",
     "minhash",
     "paired_distances",
     "pairwise_distances",
     "pairwise_kernels",
     "pdist",
+    "radius_neighbors",
     "similar_pairs",
 ]

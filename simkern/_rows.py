@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simkern._engine.rows import SUPPORTED_DTYPES, Rows, check_columns, survey
+from simkern._engine.tasks import count_workers
 from simkern._packed_bits import PackedBits
 
 # A 2-D array-like, a SciPy sparse matrix or array, or PackedBits.
@@ -22,6 +23,7 @@ def is_sparse(data: object) -> bool:
 
 def as_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows:
     """Check `data`, which error messages call `name`. CSR rows come back sorted and summed."""
+    count_workers(n_threads, 0)  # to refuse a bad value whatever the input
     if isinstance(data, PackedBits):
         return Rows.bits(data.array, data.n_bits)
     if is_sparse(data):

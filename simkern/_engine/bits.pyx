@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from simkern._engine.dispatch cimport float_kernels, kernel_table
+from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport ceil_div
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
@@ -30,7 +30,7 @@ cdef bint holds_bits(Rows rows) noexcept:
 cdef class PackBits(Job):
     cdef RowView view
     cdef const FloatKernels* floats
-    cdef const BitKernels* kernels
+    cdef const IntegerKernels* kernels
     cdef uint32_t* words
     cdef double* counts
     cdef Py_ssize_t n_words
@@ -80,7 +80,7 @@ cdef BitRows as_bits(Rows rows, object n_threads):
     cdef BitRows bits = BitRows.__new__(BitRows)
     cdef Py_ssize_t n_rows = rows.view.n_rows, n_columns = rows.view.n_columns
     job.view, job.n_words = rows.view, ceil_div(n_columns, 32)
-    job.floats, job.kernels = float_kernels(False), <const BitKernels*>kernel_table("bits")
+    job.floats, job.kernels = float_kernels(False), integer_kernels()
     words = np.empty((n_rows, job.n_words), np.float32)
     bits.words, bits.arena = Rows.dense(words), Arena()
     job.words = <uint32_t*>cnp.PyArray_DATA(words)

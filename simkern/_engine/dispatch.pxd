@@ -1,4 +1,4 @@
-from simkern._kernels.tables cimport FloatKernels
+from simkern._kernels.tables cimport FloatKernels, IntegerKernels
 
 
 cdef const void* kernel_table(str family) except NULL
@@ -6,3 +6,7 @@ cdef const void* kernel_table(str family) except NULL
 
 cdef inline const FloatKernels* float_kernels(bint single) except NULL:
     return <const FloatKernels*>kernel_table("float32" if single else "float64")
+
+
+cdef inline const IntegerKernels* integer_kernels() except NULL:
+    return <const IntegerKernels*>kernel_table("integers")

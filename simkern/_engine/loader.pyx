@@ -179,7 +179,7 @@ cdef void measure(Loader self, Row* row) noexcept nogil:
     """Find the row's length, after scaling it exactly if its square would leave the range."""
     cdef Py_ssize_t width = self.metric.n_columns
     cdef int exponent = 0
-    row.total, row.to_unit = 0, Affine(NULL, 0, 0, 0)
+    row.total, row.to_unit = 0, Affine(0, 0, 0)
     row.squared_length = sum_of(self, row, True)
     if not 1e-100 < row.squared_length < 1e100:
         exponent = scale_to_one(row.values, row.count, row.values)
@@ -224,8 +224,8 @@ cdef void centre(Loader self, Row* row) noexcept nogil:
             row.columns[column] = column
         row.count = width
     # Taking one of its own values first is exact for a row far from zero, and for a constant one.
-    cdef Affine shift = Affine(NULL, row.values[0], 0, 1)
-    self.kernels.transform(&shift, row.values, width, row.values)
+    cdef Affine shift = Affine(row.values[0], 0, 1)
+    self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)
     row.to_unit.pivot, row.to_unit.mean = shift.pivot, sum_of(self, row, False) / width
     shift.pivot = row.to_unit.mean
-    self.kernels.transform(&shift, row.values, width, row.values)
+    self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)

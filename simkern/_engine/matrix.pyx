@@ -1,7 +1,6 @@
 """The sinks that write matrices: rectangular, symmetric and condensed; and paired distances."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
@@ -9,7 +8,7 @@ from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport ceil_div, clamp, round_up
 from simkern._engine.metric cimport Metric
 from simkern._engine.routes cimport choose_blocks
-from simkern._engine.rows cimport Rows, convert_block, span_of
+from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport *
@@ -19,17 +18,6 @@ from simkern._engine.metric import FORMULAS
 cnp.import_array()
 
 
-cdef inline void put(void* values, Py_ssize_t k, double value, Dtype dtype) noexcept nogil:
-    if dtype == FLOAT32:
-        (<float*>values)[k] = <float>value
-    else:
-        (<double*>values)[k] = value
-
-
-cdef inline double get(const void* values, Py_ssize_t k, Dtype dtype) noexcept nogil:
-    return (<const float*>values)[k] if dtype == FLOAT32 else (<const double*>values)[k]
-
-
 cpdef inline Py_ssize_t condensed_position(Py_ssize_t i, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
     """Where the pair i < j of n rows stands in SciPy's condensed order."""
     return i * (2 * n - i - 3) // 2 + j - 1
@@ -37,7 +25,6 @@ cpdef inline Py_ssize_t condensed_position(Py_ssize_t i, Py_ssize_t j, Py_ssize_
 
 cdef struct Worker:
     Desk* desk
-    int32_t* found
     void* narrowed
 
 
@@ -110,16 +97,21 @@ cdef class Matrix(Job):
     ) noexcept nogil:
         cdef const FloatKernels* kernels = self.blocks.kernels
         cdef Py_ssize_t i, j, k
+        cdef int32_t found[SIFT_BATCH + MAX_PANEL_ROWS]
+        cdef Sieve only_nan = Sieve(0, 0, 0, 1, NULL, NULL)
+        cdef Span rest
         cdef char* row
         for i in range(block.n_rows):
             row = <char*>block.values + i * block.stride * kernels.itemsize
-            for k in range(kernels.select(row, block.n_columns, -INFINITY, worker.found)):
-                j = worker.found[k]
-                if not self.triangle or y_start + j >= x_start + i:
-                    put(
-                        row, j, self.blocks.scorer.score(worker.desk, x_start + i, y_start + j),
-                        kernels.dtype,
-                    )
+            rest = Span(0, block.n_columns)
+            while rest.count > 0:
+                for k in range(kernels.sift(&only_nan, row, &rest, found)):
+                    j = y_start + found[k]
+                    if j >= x_start + i or not self.triangle:
+                        put(
+                            row, found[k], self.blocks.scorer.score(worker.desk, x_start + i, j),
+                            kernels.dtype,
+                        )
 
     cdef void store(self, Block* block, Py_ssize_t x_start, Py_ssize_t y_start) noexcept nogil:
         cdef Py_ssize_t i, first, n = self.blocks.x.view.n_rows
@@ -194,7 +186,6 @@ cdef class Matrix(Job):
         for worker in range(self.n_workers):
             self.workers[worker] = Worker(
                 blocks.scorer.new_desk(),
-                <int32_t*>blocks.arena.take(blocks.y_block * sizeof(int32_t)),
                 blocks.arena.take(blocks.x_strip * blocks.y_block * sizeof(float)),
             )
         return 0
@@ -211,7 +202,6 @@ def fill_matrix(
     cdef Matrix job = Matrix.__new__(Matrix)
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(out)
     if cnp.PyArray_SIZE(out) == 0:
-        count_workers(n_threads, 0)
         return
     job.triangle, job.condensed = symmetric, cnp.PyArray_NDIM(out) == 1
     job.has_function = function is not None

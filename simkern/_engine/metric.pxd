@@ -21,7 +21,6 @@ cdef class Metric:
     cdef double least_weight  # of those above zero
     cdef double most_weight
     cdef Py_ssize_t n_columns
-    cdef readonly double minimum
 
     cdef bint is_norm(self) noexcept nogil
     cdef bint is_angular(self) noexcept nogil
@@ -46,3 +45,6 @@ cdef inline double roundoff(bint single) noexcept nogil:
 
 cdef inline double jaccard(double n_shared, double sum_of_sizes) noexcept nogil:
     return 1 - n_shared / (sum_of_sizes - n_shared) if sum_of_sizes else 0
+
+
+cdef bint fits_float32(Rows rows) noexcept

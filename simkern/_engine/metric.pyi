@@ -2,7 +2,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Metric:
-    minimum: float
     def __init__(
         self,
         form: str,

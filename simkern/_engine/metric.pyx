@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from libc.float cimport DBL_MIN, FLT_MIN
-from libc.math cimport INFINITY, log2, pow, sqrt
+from libc.math cimport log2, pow, sqrt
 
 from simkern._kernels.tables cimport *
 
@@ -50,7 +50,6 @@ cdef class Metric:
         self.terms = Terms(STEPS[step], p, NULL)
         self.finish.formula, self.finish.scale = FORMULAS[formula], scale
         self.finish.offset = self.finish.formula == ANGULAR
-        self.minimum = -INFINITY if self.is_dot() else 0
         self.least_weight = self.most_weight = 1
         if weights is not None:
             self.weights = np.pad(weights, (0, SCORE_LANES))

@@ -22,7 +22,7 @@ cdef class Overlaps(Blocks):
     cdef int n_allocated
 
     cdef void sum_row(
-        self, OverlapWorker* worker, Py_ssize_t row, Py_ssize_t block, void* out
+        self, OverlapWorker* worker, const Terms* terms, Py_ssize_t row, Py_ssize_t block, void* out
     ) noexcept nogil
     cdef double sum_error(self, Py_ssize_t n_entries) noexcept nogil
 

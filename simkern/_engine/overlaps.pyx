@@ -35,7 +35,7 @@ cdef class Overlaps(Blocks):
         return worker
 
     cdef void sum_row(
-        self, OverlapWorker* worker, Py_ssize_t row, Py_ssize_t block, void* out
+        self, OverlapWorker* worker, const Terms* terms, Py_ssize_t row, Py_ssize_t block, void* out
     ) noexcept nogil:
         """What the listing's `row` shares with each row of a block."""
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>worker.x.ends.data + row
@@ -46,11 +46,11 @@ cdef class Overlaps(Blocks):
         while True:
             n = self.postings.find(
                 block, entries + start, min(ends[1] - start, <Py_ssize_t>RUN),
-                <const double*>self.terms.weights, worker.found,
+                <const double*>terms.weights, worker.found,
             )
-            self.kernels.overlap(&self.terms, worker.found, n, &sums)
+            self.kernels.overlap(terms, worker.found, n, &sums)
             if start > ends[0]:
-                self.kernels.merge(self.terms.step, &sums, out, carries)
+                self.kernels.merge(terms.step, &sums, out, carries)
             start += RUN
             if start >= ends[1]:
                 return
@@ -81,7 +81,7 @@ cdef class Overlaps(Blocks):
             return OUT_OF_MEMORY
         for i in range(x_strip.count):
             self.sum_row(
-                worker, first + i, y_block.start // self.y_block,
+                worker, &self.terms, first + i, y_block.start // self.y_block,
                 <double*>worker.sums + i * self.y_block,
             )
         cdef const double* x_sizes = <const double*>worker.x.sizes.data + first

@@ -7,9 +7,15 @@
 #include <intrin.h>
 #define atomic_increment(counter) _InterlockedExchangeAdd64(counter, 1)
 #define prefetch_line(p) ((void)(p))
+static inline int first_set_bit(uint32_t bits) {
+    unsigned long position;
+    _BitScanForward(&position, bits);
+    return (int)position;
+}
 #else
 #define atomic_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
 #define prefetch_line(p) __builtin_prefetch(p)
+#define first_set_bit(bits) __builtin_ctz(bits)
 #endif
 
 #if defined(_M_X64)

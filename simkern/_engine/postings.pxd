@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
-from simkern._engine.memory cimport Buffer
+from simkern._engine.memory cimport Arena, Buffer
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Desk, Scorer
@@ -23,6 +23,7 @@ cdef struct Listing:
     Buffer entries
     Buffer ends  # Py_ssize_t: where each row's entries start, and where the last one's end
     Buffer sizes  # double: each row's own total, or for dot products its squared length
+    bint has_negatives
 
 
 cdef struct Place:
@@ -41,6 +42,7 @@ cdef struct PostingBlock:
     char* values
     char* dense
     void* memory
+    double largest_size
 
 
 cdef class Postings:
@@ -49,7 +51,8 @@ cdef class Postings:
     cdef Py_ssize_t n_blocks
     cdef Py_ssize_t block_rows
     cdef double* sizes  # of the rows, as in a Listing, padded
-    cdef object size_array
+    cdef void* terms  # the sizes in the postings' precision
+    cdef Arena arena
     cdef bint has_negatives
 
     cdef Py_ssize_t find(

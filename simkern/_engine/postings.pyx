@@ -5,7 +5,6 @@ nothing. A frequent column is held dense, to be added with vector instructions; 
 values and their rows' 16-bit places in the block.
 """
 
-cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
@@ -14,14 +13,10 @@ from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.loader cimport Row
 from simkern._engine.memory cimport CACHE_LINE, ceil_div, reserve, round_up
 from simkern._engine.metric cimport CENTRED_UNIT
-from simkern._engine.rows cimport span_of
+from simkern._engine.rows cimport put, span_of
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, count_workers
-from simkern._kernels.tables cimport FLOAT32, MAX_PANEL_ROWS
-
-import numpy as np
-
-cnp.import_array()
+from simkern._kernels.tables cimport MAX_PANEL_ROWS
 
 cdef enum:
     NO_KEY = -1
@@ -64,7 +59,9 @@ cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* 
             n += 1
         (<Py_ssize_t*>out.ends.data)[i + 1] = n
         (<double*>out.sizes.data)[i] = size
-    out.rows = rows
+    out.rows, out.has_negatives = rows, False
+    for k in range(n):
+        out.has_negatives |= (<Entry*>out.entries.data)[k].value < 0
     return OK
 
 
@@ -195,10 +192,7 @@ cdef Status fill_block(
                 values, at = block.values, place.start + place.count
                 block.members[at] = i
                 place.count += 1
-            if kernels.dtype == FLOAT32:
-                (<float*>values)[at] = <float>entries[k].value
-            else:
-                (<double*>values)[at] = entries[k].value
+            put(values, at, entries[k].value, kernels.dtype)
     return OK
 
 
@@ -217,17 +211,17 @@ cdef class Build(Job):
         cdef PostingBlock* block = &self.postings.blocks[task]
         cdef Listing* listing = &self.builders[worker].listing
         cdef Py_ssize_t k
-        cdef bint negative = False
+        cdef double size
         block.rows = span_of(task, self.postings.block_rows, self.scorer.y.rows.view.n_rows)
         if list_rows(self.scorer, self.builders[worker].desk, False, block.rows, listing) != OK:
             return OUT_OF_MEMORY
         cdef Entry* entries = <Entry*>listing.entries.data
         cdef Py_ssize_t n = (<Py_ssize_t*>listing.ends.data)[block.rows.count]
         for k in range(block.rows.count):
-            self.postings.sizes[block.rows.start + k] = (<double*>listing.sizes.data)[k]
-        for k in range(n):
-            negative |= entries[k].value < 0
-        if negative:
+            size = self.postings.sizes[block.rows.start + k] = (<double*>listing.sizes.data)[k]
+            put(self.postings.terms, block.rows.start + k, size, self.postings.kernels.dtype)
+            block.largest_size = max(block.largest_size, size)
+        if listing.has_negatives:
             self.postings.has_negatives = True
         if count_columns(block, entries, n, self.scorer.metric.n_columns) != OK:
             return OUT_OF_MEMORY
@@ -250,8 +244,11 @@ cdef Postings build_postings(Metric metric, Rows y, bint single, Py_ssize_t bloc
     postings.blocks = <PostingBlock*>calloc(postings.n_blocks + 1, sizeof(PostingBlock))
     if not postings.blocks:
         raise MemoryError
-    postings.size_array = np.zeros(n_rows + MAX_PANEL_ROWS)
-    postings.sizes = <double*>cnp.PyArray_DATA(postings.size_array)
+    postings.arena = Arena()
+    postings.sizes = <double*>postings.arena.zeros((n_rows + MAX_PANEL_ROWS) * sizeof(double))
+    postings.terms = postings.sizes
+    if single:
+        postings.terms = postings.arena.zeros((n_rows + MAX_PANEL_ROWS) * sizeof(float))
 
     job.postings, job.scorer = postings, make_scorer(metric, y, y, True)
     job.n_tasks = postings.n_blocks

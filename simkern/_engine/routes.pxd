@@ -3,5 +3,6 @@ from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 
 
+cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept
 cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept
 cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)

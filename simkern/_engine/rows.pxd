@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from simkern._kernels.tables cimport Block, Dtype, FloatKernels, RowView, Span, csr_offset
+from simkern._kernels.tables cimport FLOAT32, Block, Dtype, FloatKernels, RowView, Span, csr_offset
 
 
 cdef class Rows:
@@ -36,3 +36,14 @@ cdef inline void convert_block(
         block.stride * source.itemsize, source.itemsize, NULL, NULL, False,
     )
     target.gather(&view, Span(0, block.n_rows), Span(0, block.n_columns), out, out_stride)
+
+
+cdef inline void put(void* values, Py_ssize_t k, double value, Dtype dtype) noexcept nogil:
+    if dtype == FLOAT32:
+        (<float*>values)[k] = <float>value
+    else:
+        (<double*>values)[k] = value
+
+
+cdef inline double get(const void* values, Py_ssize_t k, Dtype dtype) noexcept nogil:
+    return (<const float*>values)[k] if dtype == FLOAT32 else (<const double*>values)[k]

@@ -53,7 +53,7 @@ cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows):
         loader.load(spread_index(i, n_rows, rows.view.n_rows), &row)
         sample.kernels.gather(&rows.view, Span(row.index, 1), Span(0, width), values, 0)
         if metric.is_angular():
-            sample.kernels.transform(&row.to_unit, values, width, values)
+            sample.kernels.transform(&row.to_unit, Frame(NULL, 1), values, width, values)
 
     # The second mean leaves out what the first shows to be far away.
     move_to_mean(sample, INFINITY)

@@ -25,6 +25,7 @@ cdef class Scorer:
 
     cdef Desk* new_desk(self) except NULL
     cdef double score(self, Desk* desk, Py_ssize_t i, Py_ssize_t j) noexcept nogil
+    cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil
     cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil
 
 

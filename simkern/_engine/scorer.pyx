@@ -78,6 +78,20 @@ cdef class Scorer:
             return 0 + self.metric.finish.scale * total  # never -0
         return self.metric.distance(total)
 
+    cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil:
+        """A bound on every score of row i. For a row of zeros it may be the only score there is,
+        which lets a search stop early instead of scoring all the ties."""
+        cdef Py_ssize_t k
+        if self.metric.is_angular():
+            self.x.load(i, &desk.x)
+            return desk.x.squared_length <= 0
+        if self.metric.is_dot():
+            self.x.load(i, &desk.x)
+            for k in range(desk.x.count):
+                if desk.x.values[k] != 0:
+                    return -INFINITY
+        return 0
+
     cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil:
         """The size of a listed row: its sum of differences from zero, or its members."""
         if self.metric.form == MEMBERSHIP:

@@ -4,4 +4,3 @@ from simkern._engine.rows cimport Rows
 
 
 cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)
-cdef Rows on_unit_sphere(Rows rows)

@@ -1,4 +1,4 @@
-# From sums to results, in place, as the Finish struct describes; and picking results for a search.
+# From sums to results, in place, as the Finish struct describes.
 # Whole vectors are read and written, so rows and `y_terms` need their padding.
 
 from libc.math cimport NAN, asin
@@ -99,25 +99,3 @@ cdef bint finish(const Finish* how, const Block* sums) noexcept nogil:
     if how.formula == HYPERBOLIC_TANGENT:
         return finish_with(HYPERBOLIC_TANGENT, how, sums)
     return finish_with(IDENTITY, how, sums)
-
-
-cdef Py_ssize_t select(
-    const void* row, Py_ssize_t n, double most, int32_t* found
-) noexcept nogil:
-    """List the positions of the values that are NaN or, in this precision, at most `most`."""
-    cdef const real* values = <const real*>row
-    cdef vec limit = v_splat(<real>most)
-    cdef Py_ssize_t start, count = 0
-    cdef uint64_t hits
-    cdef int j
-    for start from 0 <= start < n by PANEL_ROWS:
-        hits = 0
-        for j in range(TILE_VECTORS):
-            hits |= <uint64_t>v_mask_bits(
-                v_not_less(limit, v_load(values + start + j * LANES))
-            ) << (j * LANES)
-        while hits and start + lowest_bit(hits) < n:
-            found[count] = start + lowest_bit(hits)
-            count += 1
-            hits &= hits - 1
-    return count

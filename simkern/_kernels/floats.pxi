@@ -12,10 +12,12 @@ include "tile.pxi"
 include "sums.pxi"
 include "overlap.pxi"
 include "finish.pxi"
+include "sift.pxi"
 
 cdef FloatKernels kernels = FloatKernels(
     dtype=FLOAT32 if sizeof(real) == 4 else FLOAT64,
     itemsize=sizeof(real),
+    n_lanes=LANES,
     tile_rows=TILE_ROWS,
     panel_rows=PANEL_ROWS,
     gather=gather,
@@ -27,6 +29,7 @@ cdef FloatKernels kernels = FloatKernels(
     overlap=overlap,
     reduce=reduce,
     finish=finish,
-    select=select,
+    sift=sift,
+    reach=reach,
 )
 table = PyCapsule_New(&kernels, NULL, NULL)

@@ -175,17 +175,16 @@ cdef void transpose(const Block* block, void* destination, Py_ssize_t out_stride
 
 
 cdef double transform(
-    const Affine* affine, const double* row, Py_ssize_t n, void* destination
+    const Affine* affine, Frame frame, const double* row, Py_ssize_t n, void* destination
 ) noexcept nogil:
     """Write the transformed row, in place if wanted, and return its squared length."""
     cdef real* out = <real*>destination
-    cdef const double* centre = affine.centre
     cdef double pivot = affine.pivot, mean = affine.mean, scale = affine.scale
     cdef double squares[32]
     cdef Py_ssize_t start, k
-    if centre:
+    if frame.centre:
         for k in range(n):
-            out[k] = <real>((row[k] - centre[k] - pivot - mean) * scale)
+            out[k] = <real>(((row[k] - pivot - mean) * scale - frame.centre[k]) * frame.gain)
     else:
         for k in range(n):
             out[k] = <real>((row[k] - pivot - mean) * scale)

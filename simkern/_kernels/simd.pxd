@@ -20,8 +20,8 @@ cdef extern from "simd/simd.h" nogil:
         pass
 
     vec v_splat(real a)
-    vec v_load(const real* p)
-    void v_store(real* p, vec a)
+    vec v_load(const void* reals)
+    void v_store(void* reals, vec a)
     vec v_add(vec a, vec b)
     vec v_sub(vec a, vec b)
     vec v_mul(vec a, vec b)
@@ -66,6 +66,15 @@ cdef extern from "simd/simd.h" nogil:
     ivec i_compress(uint32_t bits, ivec a)  # the lanes whose bits are set, then anything
     vec i_to_reals(ivec a)
     uint64_t i_nonzero_bytes(ivec a)  # byte i in bit i
+    ivec i_from_reals(vec a)  # of whole numbers
+    ivec i_shift_left(ivec a, int n)
+    ivec i_max_bytes(ivec a, ivec b)  # unsigned
+
+    # total + the products of a lane's four unsigned bytes in `a` and signed bytes in `b`.
+    enum:
+        LARGEST_SIGNED_BYTE  # with which nothing saturates
+        BYTE_PRODUCTS_PER_FMA  # a lane's rate, beside float32
+    ivec i_dot_bytes(ivec total, ivec a, ivec b)
 
     # Counting bits: i_add up to MAX_TALLIES tallies, then total them for each lane's count.
     enum:

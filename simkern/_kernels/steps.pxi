@@ -49,7 +49,7 @@ cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
     return v_max(total, part) if step == LARGEST_DIFFERENCE else v_add(total, part)
 
 
-cdef inline Py_ssize_t chunk_length() noexcept nogil:
+cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:
     # Float64 has digits to spare, and longer chunks save trips to memory.
     return SUM_CHUNK if sizeof(real) == 4 else 4 * SUM_CHUNK
 
@@ -62,7 +62,7 @@ cdef inline vec load_lanes(const real* values) noexcept nogil:
     return v_load(values)
 
 
-cdef inline vec lanes_as_reals(vec lanes) noexcept nogil:
+cdef inline vec lanes_as_reals(Step step, vec lanes) noexcept nogil:
     return lanes
 
 

@@ -30,6 +30,10 @@ cdef void merge(Step step, const Block* part, void* totals, void* carries) noexc
             v_store(total + k, value)
 
 
+cdef inline Exponent exact_exponent(Step step, const Terms* terms) noexcept nogil:
+    return Exponent(terms.p, 0, 0, <unsigned int>terms.p if step == WHOLE_POWER else 0)
+
+
 cdef inline vec exact_term(Step step, vec x, vec y, const Exponent* exponent) noexcept nogil:
     cdef real lanes[LANES]
     cdef int lane
@@ -50,12 +54,10 @@ cdef inline double reduce_step(
     cdef vec totals[SCORE_LANES]
     cdef vec carries[SCORE_LANES]
     cdef real lanes[SCORE_LANES]
-    cdef Exponent exponent
+    cdef Exponent exponent = exact_exponent(step, terms)
     cdef Py_ssize_t start, k
     cdef vec part
     cdef int j
-    exponent.p = terms.p
-    exponent.whole = <unsigned int>terms.p if step == WHOLE_POWER else 0
     for j in range(SCORE_LANES // LANES):
         totals[j] = carries[j] = v_splat(0)
     for start from 0 <= start < n by SCORE_LANES:
@@ -76,9 +78,11 @@ cdef inline double reduce_step(
         for j in range(1, SCORE_LANES):
             lanes[0] = max(lanes[0], lanes[j])
         return lanes[0]
-    for j in range(4):
-        lanes[j] = (lanes[j] + lanes[j + 8]) + (lanes[j + 4] + lanes[j + 12])
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    for j in range(8):
+        lanes[j] += lanes[j + 8]
+    for j in range(1, 8):  # so up to eight columns are added in their order, as `reach` does
+        lanes[0] += lanes[j]
+    return lanes[0]
 
 
 cdef double reduce(
@@ -104,3 +108,52 @@ cdef double reduce(
     if terms.step == REAL_POWER:
         return reduce_step(REAL_POWER, terms, x, y, n, compensated)
     return reduce_step(WHOLE_POWER, terms, x, y, n, compensated)
+
+
+cdef inline uint32_t reach_step(
+    Step step, const Terms* terms, const real* x, const real* lows, const real* highs,
+    Py_ssize_t n, real limit, real* out,
+) noexcept nogil:
+    cdef vec totals[FAN_OUT]
+    cdef Exponent exponent = exact_exponent(step, terms)
+    cdef uint32_t within = 0
+    cdef Py_ssize_t k
+    cdef vec own, nearest
+    cdef int j
+    for j in range(FAN_OUT // LANES):
+        totals[j] = v_splat(0)
+    for k in range(n):
+        own = v_splat(x[k])
+        for j in range(FAN_OUT // LANES):
+            nearest = v_load(lows + k * FAN_OUT + j * LANES)
+            if highs:
+                nearest = v_min(v_max(own, nearest), v_load(highs + k * FAN_OUT + j * LANES))
+            totals[j] = combine(step, totals[j], exact_term(step, own, nearest, &exponent))
+    for j in range(FAN_OUT // LANES):
+        v_store(out + j * LANES, totals[j])
+        within |= v_mask_bits(v_not_less(v_splat(limit), totals[j])) << (j * LANES)
+    return within
+
+
+cdef uint32_t reach(
+    const Terms* terms, const void* row, const void* corners, const void* far_corners,
+    Py_ssize_t n, double limit, void* totals,
+) noexcept nogil:
+    """The sums from a row to the nearest points of FAN_OUT boxes, given column after column, or
+    to FAN_OUT rows if there are no far corners. Return a bit for each that is within the limit.
+
+    For up to eight columns, a row's sum has the bits that `reduce` gives it.
+    """
+    cdef const real* x = <const real*>row
+    cdef const real* lows = <const real*>corners
+    cdef const real* highs = <const real*>far_corners
+    cdef real* out = <real*>totals
+    if terms.step == SQUARED_DIFFERENCE:
+        return reach_step(SQUARED_DIFFERENCE, terms, x, lows, highs, n, limit, out)
+    if terms.step == ABSOLUTE_DIFFERENCE:
+        return reach_step(ABSOLUTE_DIFFERENCE, terms, x, lows, highs, n, limit, out)
+    if terms.step == LARGEST_DIFFERENCE:
+        return reach_step(LARGEST_DIFFERENCE, terms, x, lows, highs, n, limit, out)
+    if terms.step == REAL_POWER:
+        return reach_step(REAL_POWER, terms, x, lows, highs, n, limit, out)
+    return reach_step(WHOLE_POWER, terms, x, lows, highs, n, limit, out)

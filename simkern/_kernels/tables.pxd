@@ -61,6 +61,10 @@ cdef enum Step:
     REAL_POWER
     NOT_EQUAL
     BITS_DIFFER  # NOT_EQUAL for integers that were moved, not converted, into the lanes
+    # The integers family, whose columns are 32-bit words:
+    COMMON_BITS
+    BYTE_PRODUCTS  # signed in X, unsigned in Y
+    BYTE_MAXIMA
 
 
 cdef struct Terms:
@@ -105,12 +109,46 @@ cdef struct Block:
     Py_ssize_t n_columns
 
 
-# value -> ((value - centre[column] - pivot) - mean) * scale, evaluated in float64.
+# value -> (value - pivot - mean) * scale, in float64: one row's own transformation.
 cdef struct Affine:
-    const double* centre  # or NULL
     double pivot
     double mean
     double scale
+
+
+# value -> (value - centre[column]) * gain: a transformation that all rows share.
+cdef struct Frame:
+    const double* centre  # NULL for none at all
+    double gain
+
+
+# Lets sum j pass unless value < bar + weight * terms[j], where the value is (sum + offset) *
+# scales[j] or, without scales, sum * gain. A NaN passes. Both arrays are padded to a panel.
+cdef struct Sieve:
+    double offset
+    double gain
+    double weight
+    double bar
+    const void* scales  # only with terms
+    const void* terms  # or NULL
+
+
+# How rows become bytes: value -> round((value - centre[column]) * gain / scale).
+cdef struct Grid:
+    const float* centre
+    float gain
+    float largest_code  # which sets each row's scale; 0 for the scale 1 and codes -128 to 127
+    bint normalise  # to length 1, first
+
+
+# What `encode` learns of each row z, taken after the centre and the gain, and of its codes c.
+cdef struct Encoded:
+    float[16] factor  # that normalised it; 0 for a row of zeros
+    float[16] scale
+    float[16] length  # the sum of z²
+    float[16] code_length  # the sum of c²
+    float[16] code_sum
+    float[16] loss  # the sum of (z - scale c)²; with the scale 1, of |z - c|
 
 
 # One column of a sparse row of X, and the rows of a block of Y that have it too.
@@ -124,6 +162,8 @@ cdef struct Overlap:
 
 cdef enum:
     MAX_PANEL_ROWS = 64  # a multiple of every instruction set's
+    FAN_OUT = 16  # the boxes or rows in a node of a tree
+    SIFT_BATCH = 16  # `sift` stops after the panel in which it has found this many
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 
@@ -136,21 +176,29 @@ ctypedef void (*Tile)(
 cdef struct FloatKernels:
     Dtype dtype
     Py_ssize_t itemsize
+    Py_ssize_t n_lanes
     Py_ssize_t tile_rows
     Py_ssize_t panel_rows
     void (*gather)(const RowView*, Span rows, Span columns, void* out, Py_ssize_t) noexcept nogil
     void (*transpose)(const Block* source, void* out, Py_ssize_t out_stride) noexcept nogil
-    double (*transform)(const Affine*, const double* row, Py_ssize_t n, void* out) noexcept nogil
+    double (*transform)(const Affine*, Frame, const double*, Py_ssize_t n, void* out) noexcept nogil
     bint (*survey)(const void* values, Py_ssize_t n, double* least, double* most) noexcept nogil
     Tile tile
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
     void (*overlap)(const Terms*, const Overlap*, Py_ssize_t n, const Block* sums) noexcept nogil
     double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
     bint (*finish)(const Finish*, const Block* sums) noexcept nogil
-    Py_ssize_t (*select)(const void*, Py_ssize_t n, double most, int32_t* found) noexcept nogil
+    Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, int32_t* found) noexcept nogil
+    uint32_t (*reach)(
+        const Terms*, const void* x, const void* lows, const void* highs, Py_ssize_t n,
+        double limit, void* totals,
+    ) noexcept nogil
 
 
-cdef struct BitKernels:
+cdef struct IntegerKernels:
+    int largest_signed_byte
+    int byte_products_per_fma
     void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
-    Tile tile  # float32 counts of the bits that two rows share
+    void (*encode)(const Grid*, float*, Py_ssize_t n_words, uint32_t*, Encoded*) noexcept nogil
+    Tile tile  # with float32 sums

@@ -44,8 +44,8 @@ _BASE_LEVELS = ("portable", "avx2", "avx512")
 FAMILIES = {
     "float32": Family("floats.pxi", _BASE_LEVELS),
     "float64": Family("floats.pxi", _BASE_LEVELS, ("SIMKERN_FLOAT64",)),
-    "bits": Family("bits.pxi", (*_BASE_LEVELS, "avx512_popcnt")),
     "sets": Family("sets.pxi", _BASE_LEVELS),
+    "integers": Family("integers.pxi", (*_BASE_LEVELS, "avx512_vnni", "avx512_popcnt")),
 }
 
 

@@ -99,6 +99,15 @@ OPERATION vec i_to_reals(ivec a) { return _mm256_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(RAW(a), _mm256_setzero_si256()));
 }
+OPERATION ivec i_from_reals(vec a) { return INTEGERS(_mm256_cvtps_epi32(a)); }
+OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm256_slli_epi32(RAW(a), n)); }
+OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm256_max_epu8(RAW(a), RAW(b))); }
+
+enum { LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
+    __m256i pairs = _mm256_maddubs_epi16(RAW(a), RAW(b));
+    return i_add(total, INTEGERS(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+}
 
 enum { MAX_TALLIES = 31 };
 OPERATION ivec i_tally_bits(ivec a) {
@@ -110,8 +119,5 @@ OPERATION ivec i_tally_bits(ivec a) {
     return INTEGERS(
         _mm256_add_epi8(_mm256_shuffle_epi8(counts, low), _mm256_shuffle_epi8(counts, high)));
 }
-OPERATION ivec i_total_tallies(ivec a) {
-    __m256i pairs = _mm256_maddubs_epi16(RAW(a), _mm256_set1_epi8(1));
-    return INTEGERS(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-}
+OPERATION ivec i_total_tallies(ivec a) { return i_dot_bytes(i_splat(0), a, i_splat(0x01010101)); }
 #endif

@@ -74,6 +74,22 @@ OPERATION ivec i_compress(uint32_t bits, ivec a) {
 }
 OPERATION vec i_to_reals(ivec a) { return _mm512_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) { return _mm512_test_epi8_mask(RAW(a), RAW(a)); }
+OPERATION ivec i_from_reals(vec a) { return INTEGERS(_mm512_cvtps_epi32(a)); }
+OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm512_slli_epi32(RAW(a), n)); }
+OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm512_max_epu8(RAW(a), RAW(b))); }
+
+#ifdef SIMKERN_VNNI
+enum { LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
+OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
+    return INTEGERS(_mm512_dpbusd_epi32(RAW(total), RAW(a), RAW(b)));
+}
+#else
+enum { LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
+    __m512i pairs = _mm512_maddubs_epi16(RAW(a), RAW(b));
+    return i_add(total, INTEGERS(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1))));
+}
+#endif
 
 #ifdef SIMKERN_VECTOR_POPCOUNT
 enum { MAX_TALLIES = 1 << 16 };
@@ -89,9 +105,6 @@ OPERATION ivec i_tally_bits(ivec a) {
     return INTEGERS(
         _mm512_add_epi8(_mm512_shuffle_epi8(counts, low), _mm512_shuffle_epi8(counts, high)));
 }
-OPERATION ivec i_total_tallies(ivec a) {
-    __m512i pairs = _mm512_maddubs_epi16(RAW(a), _mm512_set1_epi8(1));
-    return INTEGERS(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
-}
+OPERATION ivec i_total_tallies(ivec a) { return i_dot_bytes(i_splat(0), a, i_splat(0x01010101)); }
 #endif
 #endif

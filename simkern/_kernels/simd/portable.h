@@ -59,6 +59,19 @@ OPERATION vec i_to_reals(ivec a) { return (real)(int32_t)a; }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return (a & 0xff ? 1 : 0) | (a & 0xff00 ? 2 : 0) | (a & 0xff0000 ? 4 : 0) | (a >> 24 ? 8 : 0);
 }
+OPERATION ivec i_from_reals(vec a) { return (ivec)(int32_t)a; }
+OPERATION ivec i_shift_left(ivec a, int n) { return a << n; }
+OPERATION ivec i_max_bytes(ivec a, ivec b) {
+    ivec larger = 0;
+    for (ivec byte = 0xff; byte; byte <<= 8) larger |= (a & byte) > (b & byte) ? a & byte : b & byte;
+    return larger;
+}
+
+enum { LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 0 };
+OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
+    for (int k = 0; k < 32; k += 8) total += (ivec)((uint8_t)(a >> k) * (int8_t)(b >> k));
+    return total;
+}
 
 enum { MAX_TALLIES = 31 };
 OPERATION ivec i_tally_bits(ivec a) { return (ivec)bits_per_byte(a); }

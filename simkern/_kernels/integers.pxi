@@ -1,4 +1,4 @@
-# The bits family: rows of bits as 32-bit words, in the tile geometry of the float32 family.
+# The integers family: rows of bits or bytes as 32-bit words, in the float32 family's tiles.
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
@@ -15,6 +15,10 @@ ctypedef void Exponent
 cdef inline ivec advance(
     Step step, bint weighted, ivec total, ivec x, ivec y, ivec weight, const void* exponent
 ) noexcept nogil:
+    if step == BYTE_PRODUCTS:
+        return i_dot_bytes(total, y, x)
+    if step == BYTE_MAXIMA:
+        return i_dot_bytes(total, i_max_bytes(x, y), i_splat(0x01010101))
     return i_add(total, i_tally_bits(i_and(x, y)))
 
 
@@ -22,8 +26,8 @@ cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
     return v_add(total, part)
 
 
-cdef inline Py_ssize_t chunk_length() noexcept nogil:
-    return MAX_TALLIES
+cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:
+    return MAX_TALLIES if step == COMMON_BITS else 1 << 14  # words whose products fit 31 bits
 
 
 cdef inline ivec splat_lanes(uint32_t word) noexcept nogil:
@@ -34,17 +38,23 @@ cdef inline ivec load_lanes(const uint32_t* words) noexcept nogil:
     return i_load(words)
 
 
-cdef inline vec lanes_as_reals(ivec tallies) noexcept nogil:
-    return i_to_reals(i_total_tallies(tallies))
+cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
+    return i_to_reals(i_total_tallies(total) if step == COMMON_BITS else total)
 
 
+include "encode.pxi"
 include "tile.pxi"
 
 
 cdef void tile(
     const Terms* terms, const Block* x, const void* panels, const Block* sums
 ) noexcept nogil:
-    tile_block(PRODUCT, False, NULL, NULL, x, panels, sums)
+    if terms.step == BYTE_PRODUCTS:
+        tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums)
+    elif terms.step == BYTE_MAXIMA:
+        tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums)
+    else:
+        tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums)
 
 
 cdef inline uint64_t pack_64(const uint8_t* flags) noexcept nogil:
@@ -80,5 +90,12 @@ cdef Py_ssize_t count(const uint32_t* words, Py_ssize_t n) noexcept nogil:
     return total
 
 
-cdef BitKernels kernels = BitKernels(pack=pack, count=count, tile=tile)
+cdef IntegerKernels kernels = IntegerKernels(
+    largest_signed_byte=LARGEST_SIGNED_BYTE,
+    byte_products_per_fma=BYTE_PRODUCTS_PER_FMA,
+    pack=pack,
+    count=count,
+    encode=encode,
+    tile=tile,
+)
 table = PyCapsule_New(&kernels, NULL, NULL)

@@ -1,0 +1,155 @@
+"""The screen for few columns: walk the tree, nearest box first, and skip those out of reach.
+
+Rounding is monotonic, so a box's total never exceeds that of a row inside it; and a row's total
+is the scorer's to the bit, so its distance is final. Only libm's `pow` lacks the first guarantee,
+and chords on the sphere the second.
+"""
+
+from libc.math cimport INFINITY, M_PI, asin, log2, pow, sin, sqrt
+from libc.stdint cimport int64_t, uint32_t
+
+from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_within, offer
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.metric cimport SPHERE
+from simkern._engine.packer cimport on_unit_sphere
+from simkern._engine.tasks cimport OK, Status
+from simkern._engine.tree cimport MOST_TREE_COLUMNS, Level
+from simkern._kernels.tables cimport FAN_OUT, POWER, Span
+
+
+cdef extern from "platform.h" nogil:
+    int first_set_bit(uint32_t bits)
+
+
+cdef double CHORD_ERROR = 1e-13  # of a chord from rounded coordinates, with the scorer's own
+
+
+cdef struct Walk:
+    Slot* slot
+    double x[MOST_TREE_COLUMNS]
+    double limit  # the slot's, when `bar` was set
+    double bar  # no total above it is within the limit
+
+
+cdef class BoxScreen(Screen):
+    cdef Tree tree
+    cdef Rows points
+    cdef bint on_sphere
+    cdef double margin
+
+    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef Walk walk
+        for i in range(queries.count):
+            self.kernels.gather(
+                &self.points.view, Span(queries.start + i, 1), Span(0, self.tree.n_columns),
+                walk.x, 0,
+            )
+            walk.slot, walk.limit, walk.bar = &collector.slots[i], INFINITY, INFINITY
+            self.follow_limit(&walk)
+            self.visit(collector, &walk, &self.tree.levels[self.tree.n_levels - 1], 0)
+        return OK
+
+    cdef inline void follow_limit(self, Walk* walk) noexcept nogil:
+        if walk.limit == walk.slot.limit:
+            return
+        walk.limit = walk.slot.limit
+        if self.on_sphere:  # a chord is no longer than its arc
+            walk.bar = walk.limit if walk.limit < 0.1 else 2 * sin(0.5 * min(walk.limit, M_PI))
+            walk.bar = (walk.bar + CHORD_ERROR) * (walk.bar + CHORD_ERROR)
+        else:
+            walk.bar = self.metric.total(walk.limit) * self.margin
+
+    cdef void visit(
+        self, Collector collector, Walk* walk, const Level* level, Py_ssize_t node
+    ) noexcept nogil:
+        cdef Py_ssize_t width = self.tree.n_columns, first = node * FAN_OUT
+        cdef const int64_t* positions = level.positions + first
+        cdef double totals[FAN_OUT]
+        cdef uint32_t rest, within = self.kernels.reach(
+            &self.metric.terms, walk.x, level.lows + first * width,
+            level.highs + first * width if level.highs else NULL, width, walk.bar, totals,
+        )
+        cdef int i, nearest
+        cdef double least
+        if level.n_items - first < FAN_OUT:
+            within &= (1u << (level.n_items - first)) - 1
+        if not level.highs:
+            while within:
+                i = first_set_bit(within)
+                within &= within - 1
+                if admits(collector, walk.slot, positions[i]):
+                    offer(collector, walk.slot, self.candidate(totals[i], positions[i]))
+            self.follow_limit(walk)
+            return
+
+        while within:
+            rest, nearest, least = within, 0, INFINITY
+            while rest:
+                i = first_set_bit(rest)
+                rest &= rest - 1
+                nearest = i if totals[i] < least else nearest
+                least = min(least, totals[i])
+                within &= ~(<uint32_t>(totals[i] > walk.bar) << i)
+            if not within:
+                return
+            within &= ~(1u << nearest)
+            if not self.only_ties_later(walk, least, positions[nearest]):
+                self.visit(collector, walk, level - 1, first + nearest)
+
+    cdef inline bint only_ties_later(
+        self, const Walk* walk, double total, int64_t earliest
+    ) noexcept nogil:
+        """Whether a box at the very limit holds only rows that would lose the tie."""
+        if walk.limit == 0:
+            return earliest > walk.slot.limit_position
+        if total * self.margin * self.margin < walk.bar:
+            return False
+        return not (
+            self.on_sphere or self.metric.finish.formula == POWER
+            or is_within(walk.slot, self.metric.distance(total), earliest)
+        )
+
+    cdef inline Candidate candidate(self, double total, int64_t position) noexcept nogil:
+        cdef double distance = sqrt(total) if self.on_sphere else self.metric.distance(total)
+        if not self.on_sphere:
+            return Candidate(distance, position, distance)
+        if distance < 0.1:  # the arc is between the chord c and c + c³ / 20
+            return Candidate(
+                distance * (1 + total / 20) + CHORD_ERROR, position, distance - CHORD_ERROR
+            )
+        return Candidate(
+            2 * asin(min(0.5 * distance + CHORD_ERROR, 1)), position,
+            2 * asin(0.5 * distance - CHORD_ERROR),
+        )
+
+
+cdef bint suits_boxes(Metric metric, Rows x, Rows y) noexcept:
+    """Whether the tree applies, and every total is one that the scorer takes as it comes."""
+    cdef double most = max(x.most, y.most), least = min(x.least, y.least)
+    if metric.form == SPHERE:
+        return most < 100  # beyond which the scorer's differences of angles are too coarse
+    return (
+        metric.is_norm()
+        and 0 < metric.n_columns <= MOST_TREE_COLUMNS
+        and not (metric.terms.weights or metric.needs_exact_integers(x, y))
+        and 1e-3 < metric.terms.p
+        and metric.terms.p * log2(2 * most) < 1000
+        and metric.terms.p * (log2(least) - 53) > -900
+    )
+
+
+cdef double box_query_cost(Metric metric, Py_ssize_t n_rows) noexcept:
+    """In nanoseconds, for rows that fill their space."""
+    return min(400 + 40 * pow(1.9, metric.n_columns), 400 + 0.2 * n_rows * metric.n_columns)
+
+
+cdef Screen box_screen(Metric metric, Rows x, Tree tree):
+    cdef BoxScreen screen = BoxScreen.__new__(BoxScreen)
+    screen.metric, screen.tree, screen.kernels = metric, tree, float_kernels(False)
+    screen.on_sphere = metric.form == SPHERE
+    screen.points = on_unit_sphere(x) if screen.on_sphere else x
+    screen.margin = 1 + 1e-12 * max(metric.terms.p, 1)
+    screen.x_block, screen.y_block = 32, tree.levels[0].n_items
+    screen.pair_cost = box_query_cost(metric, screen.y_block) / screen.y_block
+    return screen

@@ -1,0 +1,68 @@
+from libc.stdint cimport uint32_t
+
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.packer cimport Packer, Packing
+from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport Encoded, FloatKernels, Frame, Grid, IntegerKernels, Span
+
+
+cdef enum:
+    MOST_CODE_COLUMNS = 1 << 16  # so that a sum of byte products fits 31 bits
+
+
+# A row z, taken in the frame of the codes, and ẑ, its codes times its scale. A *wild* row, one
+# whose values are out of range there, has an infinite error.
+cdef struct Rounded:
+    double scale
+    double error  # at least |z - ẑ|, in the 1-norm for Manhattan
+    double length  # |z|², within the codes' `precision`
+    double code_length  # |ẑ|², likewise
+    double code_sum
+
+
+# Panels of words, and for each row what its screen needs besides.
+cdef class Panels:
+    cdef Arena arena
+    cdef const FloatKernels* floats
+    cdef const IntegerKernels* kernels
+    cdef Py_ssize_t n_words
+    cdef uint32_t* words
+    cdef float* terms
+
+    cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words) except -1
+    cdef float* new_column(self, Py_ssize_t n_rows) except NULL
+
+
+cdef class Codes(Panels):
+    cdef Metric metric
+    cdef Frame frame
+    cdef bint narrow  # whether the frame can be applied in float32
+    cdef double precision
+    cdef double error_per_scale  # no row that is not wild has a larger error, for its scale
+    cdef float* scales
+    cdef float* errors
+    cdef float* lengths  # for wide rows, else NULL
+
+
+cdef struct EncoderState:
+    Packing* packing
+    float* columns
+    Encoded encoded
+
+
+cdef class Encoder:
+    cdef Codes codes
+    cdef Packer packer
+    cdef Grid grid
+    cdef double gain
+
+    cdef EncoderState* new_state(self) except NULL
+    cdef void encode(
+        self, EncoderState* state, Span rows, uint32_t* words, Rounded* rounded
+    ) noexcept nogil
+
+
+cdef Encoder make_encoder(Codes codes, Rows rows, bint queries)
+cdef Codes build_codes(Metric metric, Rows y, n_threads)
+cdef Panels build_bit_panels(Rows y, n_threads)

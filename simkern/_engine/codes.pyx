@@ -1,0 +1,278 @@
+"""Y as panels of bytes or bits, with what is needed to bound the loss.
+
+Rows are taken in a *frame*: less a centre and times a gain, both from a sample, so that typical
+rows have a length near 1 wherever the data lie. For Manhattan the gain sets one grid for all.
+"""
+
+from libc.float cimport FLT_EPSILON
+from libc.math cimport INFINITY, NAN, fabs, frexp, ldexp, rint, sqrt
+from libc.string cimport memset
+
+from simkern._engine.bits cimport BitRows, as_bits
+from simkern._engine.dispatch cimport float_kernels, integer_kernels
+from simkern._engine.loader cimport make_loader
+from simkern._engine.memory cimport ceil_div, round_up
+from simkern._engine.metric cimport UNIT, fits_float32
+from simkern._engine.packer cimport STAGE_ROWS, make_packer
+from simkern._engine.rows cimport span_of
+from simkern._engine.sample cimport Sample, sample_rows
+from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, MAX_PANEL_ROWS, Block
+
+cdef enum:
+    LEAST_COLUMNS_FOR_LENGTHS = 96  # below it, a fourth number per row is not worth its memory
+    TASK_VALUES = 1 << 17
+
+
+cdef class Panels:
+    cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words) except -1:
+        cdef Py_ssize_t padded = round_up(n_rows, MAX_PANEL_ROWS), panel = MAX_PANEL_ROWS * n_words
+        self.arena, self.n_words = Arena(), n_words
+        self.floats, self.kernels = float_kernels(True), integer_kernels()
+        self.words = <uint32_t*>self.arena.take(padded * n_words * sizeof(uint32_t))
+        if n_rows:
+            memset(self.words + padded * n_words - panel, 0, panel * sizeof(uint32_t))
+        self.terms = self.new_column(n_rows)
+        return 0
+
+    cdef float* new_column(self, Py_ssize_t n_rows) except NULL:
+        cdef float* column = <float*>self.arena.take((n_rows + MAX_PANEL_ROWS) * sizeof(float))
+        memset(column + n_rows, 0, MAX_PANEL_ROWS * sizeof(float))
+        return column
+
+
+cdef class Codes(Panels):
+    """`terms` holds what the sieve of the metric's screen compares with; NaN for a wild row."""
+
+
+cdef class Encoder:
+    cdef EncoderState* new_state(self) except NULL:
+        cdef EncoderState* state = <EncoderState*>self.packer.arena.zeros(sizeof(EncoderState))
+        cdef Py_ssize_t n_lanes = self.codes.floats.n_lanes
+        state.packing = self.packer.new_packing(n_lanes, n_lanes)
+        state.columns = <float*>self.packer.arena.zeros(16 * self.codes.n_words * n_lanes)
+        return state
+
+    cdef void encode(
+        self, EncoderState* state, Span rows, uint32_t* words, Rounded* rounded
+    ) noexcept nogil:
+        """Round up to a vector of rows into their place in a panel."""
+        cdef const FloatKernels* floats = self.codes.floats
+        cdef const Encoded* encoded = &state.encoded
+        cdef Py_ssize_t i, width = self.codes.metric.n_columns, n_words = self.codes.n_words
+        cdef double precision = self.codes.precision
+        cdef Rounded* row
+        self.packer.take(state.packing, rows)
+        cdef Block block = self.packer.convert(state.packing, rows, Span(0, width))
+        floats.transpose(&block, state.columns, floats.n_lanes)
+        memset(state.columns + width * floats.n_lanes, 0, (4 * n_words - width) * floats.n_lanes * 4)
+        self.codes.kernels.encode(&self.grid, state.columns, n_words, words, &state.encoded)
+
+        # The frame rounds each value of z up to twice, and taking the loss once more.
+        for i in range(rows.count):
+            row = &rounded[i]
+            row.scale, row.length = encoded.scale[i], encoded.length[i]
+            row.code_length = encoded.code_length[i] * row.scale * row.scale
+            row.code_sum = encoded.code_sum[i]
+            if self.grid.largest_code == 0:
+                row.error = encoded.loss[i] * (1 + precision) + 256 * FLT_EPSILON * width
+            else:
+                row.error = (1 + precision) * sqrt(encoded.loss[i]) + 1e-16
+                row.error += 2 * FLT_EPSILON * sqrt(row.length)
+            if not row.error + row.length < 1e24:
+                row[0] = Rounded(1, INFINITY, 0, 0, 0)
+            elif encoded.factor[i] == 0 or (
+                state.packing.affines and state.packing.affines[i].scale == 0
+            ):
+                # A row without a direction is at right angles to all: give it an axis of its own.
+                row.length += self.gain * self.gain
+                row.code_length += self.gain * self.gain
+
+
+cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
+    cdef Encoder encoder = Encoder.__new__(Encoder)
+    cdef Metric metric = codes.metric
+    cdef Frame frame = codes.frame
+    cdef Py_ssize_t k
+    encoder.codes, encoder.packer = codes, make_packer(rows, codes.floats, MOST_CODE_COLUMNS)
+    cdef float* centre = <float*>encoder.packer.arena.zeros(16 * codes.n_words)
+    if queries and metric.is_dot():  # these are not centred, and their size is their own affair
+        frame = Frame(
+            <double*>encoder.packer.arena.zeros(metric.n_columns * sizeof(double)),
+            power_of_two_below(1 / rows.most) if 1e-300 < rows.most else 1,
+        )
+    encoder.grid, encoder.gain = Grid(centre, 1, 127, False), frame.gain
+    if codes.narrow and fits_float32(rows) and 1e-36 < frame.gain < 1e36:
+        encoder.grid.gain, encoder.grid.normalise = frame.gain, metric.is_angular()
+        for k in range(metric.n_columns):
+            centre[k] = frame.centre[k]
+    else:
+        encoder.packer.reframe(frame)
+        if metric.is_angular():
+            encoder.packer.normalise(make_loader(metric, rows, False))
+    if metric.terms.step == ABSOLUTE_DIFFERENCE:
+        encoder.grid.largest_code = 0
+    elif queries:
+        encoder.grid.largest_code = codes.kernels.largest_signed_byte
+    return encoder
+
+
+cdef double power_of_two_below(double value) noexcept:
+    cdef int exponent
+    frexp(value, &exponent)
+    return ldexp(0.5, exponent)
+
+
+cdef double fit_grid(Sample sample, double* centre) noexcept:
+    """Centre each column's range, without the outlying rows, and return the gain of a grid of
+    256 steps that spans the widest. Whole numbers that fit the grid fall on it."""
+    cdef double widest = 0, low, high, value, far = 9 * sample.typical_radius ** 2
+    cdef bint whole = True
+    cdef Py_ssize_t i, k
+    for k in range(sample.n_columns):
+        low, high = INFINITY, -INFINITY
+        for i in range(sample.n_rows):
+            if sample.squared_radii[i] <= far:
+                value = sample.rows[i * sample.stride + k]
+                low, high = min(low, value), max(high, value)
+                whole &= value == rint(value)
+        centre[k], widest = 0.5 * (low + high), max(widest, high - low)
+    if whole and widest <= 255:
+        for k in range(sample.n_columns):
+            centre[k] = rint(centre[k] + 0.25)
+        return 1
+    return <float>(255 / widest) if 1e-30 < widest < 1e30 else power_of_two_below(255 / widest)
+
+
+cdef bint choose_frame(Codes codes, Rows y) except -1:
+    cdef Metric metric = codes.metric
+    cdef bint manhattan = metric.terms.step == ABSOLUTE_DIFFERENCE
+    cdef Sample sample = sample_rows(metric, y, 256 if manhattan else 64)
+    cdef Py_ssize_t k
+    if sample is None:
+        return False
+    cdef double* centre = <double*>codes.arena.take(metric.n_columns * sizeof(double))
+    cdef double radius = sample.typical_radius or 1
+    codes.frame = Frame(centre, fit_grid(sample, centre) if manhattan else power_of_two_below(1 / radius))
+    # Normalising in float32 blurs a direction by the precision, and needs its squares in range.
+    codes.narrow = fits_float32(y) and (
+        not metric.is_angular() or (metric.form == UNIT and radius > 0.01 and 1e-8 < y.most < 1e12)
+    )
+    for k in range(metric.n_columns):
+        if not manhattan:
+            centre[k] = sample.centre[k]
+        if codes.narrow:
+            centre[k] = <float>centre[k]
+    return True
+
+
+cdef struct Builder:
+    EncoderState* state
+    double error_per_scale
+    char padding[112]
+
+
+cdef class BuildCodes(Job):
+    cdef Codes codes
+    cdef Encoder encoder
+    cdef Builder* builders
+    cdef Py_ssize_t n_rows
+    cdef Py_ssize_t task_rows
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Span rows = span_of(task, self.task_rows, self.n_rows), group
+        cdef Py_ssize_t n_lanes = self.codes.floats.n_lanes, panel = self.codes.floats.panel_rows
+        cdef Builder* builder = &self.builders[worker]
+        cdef Rounded rounded[16]
+        cdef Py_ssize_t start, i
+        for start from rows.start <= start < rows.start + rows.count by n_lanes:
+            group = Span(start, min(n_lanes, self.n_rows - start))
+            self.encoder.encode(
+                builder.state, group,
+                self.codes.words + (start - start % panel) * self.codes.n_words + start % panel,
+                rounded,
+            )
+            for i in range(group.count):
+                self.record(builder, start + i, &rounded[i])
+        return OK
+
+    cdef inline void record(self, Builder* builder, Py_ssize_t j, Rounded* row) noexcept nogil:
+        cdef float error = row.error * (1 + FLT_EPSILON)  # rounded up
+        cdef double term, precision = self.codes.precision
+        if self.encoder.grid.largest_code == 0:
+            term = row.code_sum + error
+        elif self.codes.metric.is_dot():
+            term = sqrt(row.length) * (1 + precision) + 1e-15
+        else:
+            term = row.code_length * (1 - 2 * precision) - <double>error * error * (1 + precision)
+        self.codes.terms[j] = term if error < INFINITY else NAN
+        self.codes.errors[j] = error
+        if self.codes.scales:
+            self.codes.scales[j] = row.scale
+            if error < INFINITY and error > builder.error_per_scale * row.scale:
+                builder.error_per_scale = error / row.scale
+        if self.codes.lengths:
+            self.codes.lengths[j] = row.length
+
+
+cdef Codes build_codes(Metric metric, Rows y, n_threads):
+    """None if the sample shows no frame for them."""
+    cdef Codes codes = Codes.__new__(Codes)
+    cdef BuildCodes job = BuildCodes.__new__(BuildCodes)
+    cdef Py_ssize_t n_rows = y.view.n_rows, width = metric.n_columns
+    cdef int worker
+    codes.metric = metric
+    codes.precision = (48 + width / 128.0) * FLT_EPSILON  # the kernel's sums, and 32 roundings
+    codes.allocate(n_rows, ceil_div(width, 4))
+    if not choose_frame(codes, y):
+        return None
+    codes.errors = codes.new_column(n_rows)
+    if metric.terms.step != ABSOLUTE_DIFFERENCE:
+        codes.scales = codes.new_column(n_rows)
+        if not metric.is_dot() and width >= LEAST_COLUMNS_FOR_LENGTHS:
+            codes.lengths = codes.new_column(n_rows)
+
+    job.codes, job.encoder, job.n_rows = codes, make_encoder(codes, y, False), n_rows
+    job.n_workers = count_workers(n_threads, n_rows * (10 + 0.4 * width))
+    # Long tasks keep two workers from clearing the same page of the codes.
+    job.task_rows = round_up(
+        max(TASK_VALUES // width, min(n_rows // (8 * job.n_workers), 64 * TASK_VALUES // width)),
+        MAX_PANEL_ROWS,
+    )
+    job.n_tasks = ceil_div(n_rows, job.task_rows)
+    job.builders = <Builder*>job.encoder.packer.arena.zeros(job.n_workers * sizeof(Builder))
+    for worker in range(job.n_workers):
+        job.builders[worker].state = job.encoder.new_state()
+    job.run()
+    for worker in range(job.n_workers):
+        codes.error_per_scale = max(codes.error_per_scale, job.builders[worker].error_per_scale)
+    return codes
+
+
+cdef class BuildBitPanels(Job):
+    cdef Panels panels
+    cdef BitRows bits
+    cdef Packer packer
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t j, n_words = self.panels.n_words
+        cdef Packing packing  # words are read in place, so it holds nothing but its rows
+        packing.rows = span_of(task, 1024, self.packer.rows.view.n_rows)
+        self.packer.fill_panels(
+            &packing, Span(0, n_words), self.panels.words + packing.rows.start * n_words
+        )
+        for j in range(packing.rows.start, packing.rows.start + packing.rows.count):
+            self.panels.terms[j] = self.bits.counts[j]
+        return OK
+
+
+cdef Panels build_bit_panels(Rows y, n_threads):
+    """Panels whose terms count each row's members."""
+    cdef BuildBitPanels job = BuildBitPanels.__new__(BuildBitPanels)
+    job.panels, job.bits = Panels.__new__(Panels), as_bits(y, n_threads)
+    job.panels.allocate(y.view.n_rows, job.bits.words.view.n_columns)
+    job.packer = make_packer(job.bits.words, job.panels.floats, job.panels.n_words)
+    job.n_tasks = ceil_div(y.view.n_rows, 1024)
+    job.n_workers = count_workers(n_threads, 0.5 * y.view.n_rows * job.panels.n_words)
+    job.run()
+    return job.panels

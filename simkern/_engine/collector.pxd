@@ -1,0 +1,68 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from simkern._engine.memory cimport Arena, Buffer
+from simkern._engine.scorer cimport Desk, Scorer
+from simkern._kernels.tables cimport RowView, Span
+
+
+# A row of Y whose distance lies in [lower, upper]. It is *settled* if the two are equal.
+cdef struct Candidate:
+    double upper
+    int64_t position
+    double lower
+
+
+# One query's search so far. No row after (limit, limit_position) in that order can be an answer.
+cdef struct Slot:
+    double limit
+    int64_t limit_position
+    double floor  # below which no row can lie
+    Py_ssize_t query
+    int64_t own_position  # with Y=None, else -1
+    const char* allowed  # a flag per row of Y, or NULL
+    Buffer best  # a max-heap of the k least upper bounds; for a radius, the rows within it
+    Py_ssize_t n_best
+    Buffer doubts  # other candidates whose lower bound is within the limit
+    Py_ssize_t n_doubts
+
+
+@cython.final
+cdef class Collector:
+    cdef Scorer scorer
+    cdef Desk* desk
+    cdef Arena arena
+    cdef Slot* slots
+    cdef Py_ssize_t n_slots
+    cdef Py_ssize_t k  # 0 for a radius search
+    cdef double radius
+    cdef bint self_search
+    cdef bint include_self
+    cdef const RowView* allowed
+    cdef Py_ssize_t n_passed  # pairs that a screen has let through
+    cdef Py_ssize_t n_doubted  # those of them that a perfect screen might have spared the scorer
+    cdef bint out_of_memory
+
+    cdef void begin(self, Span queries, bint first_part) noexcept nogil
+    cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil
+    cdef void conclude(self, Slot* slot) noexcept nogil
+
+
+cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius)
+
+
+cdef inline bint is_within(const Slot* slot, double distance, int64_t position) noexcept nogil:
+    return (distance < slot.limit) | ((distance == slot.limit) & (position < slot.limit_position))
+
+
+cdef inline bint admits(Collector collector, const Slot* slot, int64_t position) noexcept nogil:
+    return position != slot.own_position and (
+        not slot.allowed or slot.allowed[position * collector.allowed.column_stride]
+    )
+
+
+cdef inline void offer(Collector collector, Slot* slot, Candidate candidate) noexcept nogil:
+    """Hand over a row that the slot admits. No row may be offered twice."""
+    candidate.lower = max(slot.floor, candidate.lower)
+    if is_within(slot, candidate.lower, candidate.position):
+        collector.accept(slot, candidate)

@@ -1,0 +1,14 @@
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._engine.screen cimport Screen
+
+
+cdef class Corpus:
+    cdef Metric metric
+    cdef readonly Rows rows
+    cdef Py_ssize_t n_queries
+    cdef dict built
+    cdef public str method
+
+    cdef Screen screen(self, Rows x, n_threads)
+    cdef Screen fallback(self, Rows x, n_threads)

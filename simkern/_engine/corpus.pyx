@@ -1,0 +1,130 @@
+"""The rows to be searched, what has been built on them, and the choice of a screen."""
+
+from libc.math cimport log2
+
+from simkern._engine.bits cimport holds_bits
+from simkern._engine.block_screen cimport block_screen
+from simkern._engine.blocks cimport SEARCH
+from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
+from simkern._engine.code_screens cimport bit_screen, code_pair_cost, code_screen
+from simkern._engine.codes cimport MOST_CODE_COLUMNS, build_bit_panels, build_codes
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.metric cimport MEMBERSHIP, SPHERE
+from simkern._engine.packer cimport on_unit_sphere
+from simkern._engine.postings cimport build_postings
+from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
+from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
+from simkern._engine.tree cimport build_tree
+from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, POWER, PRODUCT, SQUARED_DIFFERENCE
+
+cdef enum:
+    POSTING_BLOCK_BYTES = 16 << 10  # of sums, for the L1 cache
+
+
+cdef class Corpus:
+    """Rows that never change. A structure is built when a search first chooses it, and is judged
+    by what it would save over `n_queries` queries in all.
+
+    `method` overrides the choice wherever that method applies, so that tests can reach each.
+    """
+
+    def __init__(self, Metric metric, Rows rows, Py_ssize_t n_queries):
+        self.metric, self.rows, self.n_queries, self.built = metric, rows, n_queries, {}
+
+    def prepare(self, n_threads):
+        """Build what queries like the rows themselves would need."""
+        if self.rows.view.n_rows:
+            structure(self, choose(self, self.rows), n_threads)
+
+    cdef Screen screen(self, Rows x, n_threads):
+        cdef Screen screen = None
+        method = choose(self, x)
+        built = structure(self, method, n_threads)
+        if method == "boxes":
+            screen = box_screen(self.metric, x, built)
+        elif method == "bits":
+            screen = bit_screen(self.metric, built, x, n_threads)
+        elif method == "bytes" and built is not None:
+            screen = code_screen(built, x)
+        elif method.endswith("postings"):
+            screen = sparse_screen(self.metric, x, self.rows, built)
+        return plain_screen(self, x, n_threads) if screen is None else screen
+
+    cdef Screen fallback(self, Rows x, n_threads):
+        """What to turn to should the screen reject too little; None if there is nothing better."""
+        if self.method is None and choose(self, x) == "bytes":
+            return plain_screen(self, x, n_threads)
+        return None
+
+
+cdef Screen plain_screen(Corpus corpus, Rows x, n_threads):
+    cdef Metric metric = corpus.metric
+    # A root of order below 1 may leave the range of float32.
+    cdef bint single = not (
+        metric.is_count() or (metric.finish.formula == POWER and metric.terms.p < 1)
+    )
+    return block_screen(choose_blocks(metric, x, corpus.rows, single, SEARCH, n_threads))
+
+
+cdef object structure(Corpus corpus, str method, n_threads):
+    """Two threads may both build it; they get equal results, and one is kept."""
+    cdef Metric metric = corpus.metric
+    cdef Rows y = corpus.rows
+    cdef bint single = method == "float32 postings"
+    if method in corpus.built or method == "plain":
+        return corpus.built.get(method)
+    if method == "boxes":
+        built = build_tree(on_unit_sphere(y) if metric.form == SPHERE else y, n_threads)
+    elif method == "bits":
+        built = build_bit_panels(y, n_threads)
+    elif method == "bytes":
+        built = build_codes(metric, y, n_threads)
+    else:
+        built = build_postings(
+            metric, y, single, POSTING_BLOCK_BYTES // (4 if single else 8), n_threads
+        )
+    return corpus.built.setdefault(method, built)
+
+
+cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
+    return (
+        metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+        and metric.form != MEMBERSHIP
+        and metric.form != SPHERE
+        and not metric.terms.weights
+        and not metric.needs_exact_integers(x, y)
+        and 0 < metric.n_columns <= MOST_CODE_COLUMNS
+    )
+
+
+cdef str choose(Corpus corpus, Rows x):
+    cdef Metric metric = corpus.metric
+    cdef Rows y = corpus.rows
+    cdef double n_rows = y.view.n_rows, width = metric.n_columns, n_queries = corpus.n_queries
+    if corpus.method == "plain":
+        return "plain"
+    if prefers_postings(metric, x, y):
+        if suits_sparse_screen(metric, x, y, True):
+            return "float32 postings"
+        return "float64 postings" if suits_sparse_screen(metric, x, y, False) else "plain"
+    if not is_narrow(metric, x, y):
+        return "plain"
+    if metric.is_count() and 0 < width < 1 << 22 and (
+        metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))
+    ):
+        return "bits"
+
+    # Rough nanoseconds a query, with its share of the building.
+    cdef double lanes = float_kernels(metric.suits_float32(x, y)).n_lanes
+    costs = {"plain": n_rows * (0.15 + 0.35 * width / lanes + 0.3 * width / min(n_queries, 512))}
+    if metric.form == SPHERE:
+        costs["plain"] += 10 * n_rows
+    if suits_boxes(metric, x, y):
+        costs["boxes"] = box_query_cost(metric, y.view.n_rows) + (
+            (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
+        )
+    if suits_bytes(metric, x, y) and (width > 4 or corpus.method == "bytes"):
+        costs["bytes"] = 1500 + 10 * width + n_rows * code_pair_cost(metric) + (
+            (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
+        )
+    return corpus.method if corpus.method in costs else min(costs, key=costs.get)

@@ -1,0 +1,42 @@
+from simkern._engine.loader cimport Loader, Row
+from simkern._engine.memory cimport Arena
+from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport Affine, Block, FloatKernels, Frame, RowView, Span
+
+
+cdef enum:
+    STAGE_ROWS = 16  # rows on their way into a panel
+
+
+# What one worker holds of a packer's rows.
+cdef struct Packing:
+    Span rows
+    void* storage
+    Affine* affines
+    double* lengths  # squared, of the converted rows; NULL unless they are transformed
+    double* wide_row
+    Row loaded
+
+
+cdef class Packer:
+    cdef Rows rows
+    cdef const FloatKernels* lanes
+    cdef const FloatKernels* wide
+    cdef Loader loader
+    cdef Frame frame
+    cdef Arena arena
+    cdef bint transforms
+    cdef bint in_place
+    cdef Py_ssize_t depth
+    cdef Py_ssize_t stride
+
+    cdef void normalise(self, Loader loader) noexcept
+    cdef void reframe(self, Frame frame) noexcept
+    cdef Packing* new_packing(self, Py_ssize_t n_taken, Py_ssize_t n_converted) except NULL
+    cdef bint take(self, Packing* packing, Span rows) noexcept nogil
+    cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil
+    cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil
+
+
+cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_columns)
+cdef Rows on_unit_sphere(Rows rows)

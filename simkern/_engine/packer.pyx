@@ -1,0 +1,112 @@
+"""Brings rows of any input into the precision and layout that a tile reads."""
+
+cimport numpy as cnp
+
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.memory cimport clamp
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_columns):
+    cdef Packer packer = Packer.__new__(Packer)
+    cdef Py_ssize_t size = lanes.itemsize
+    packer.rows, packer.lanes, packer.wide = rows, lanes, float_kernels(False)
+    packer.arena, packer.frame = Arena(), Frame(NULL, 1)
+    packer.depth = clamp(rows.view.n_columns, 1, most_columns)
+    # Rows a multiple of 1 KB apart would compete for the same cache sets.
+    packer.stride = packer.depth + (16 if packer.depth * size % 1024 == 0 else 0)
+    packer.in_place = (
+        not rows.view.offsets and rows.view.dtype == lanes.dtype and rows.view.column_stride == size
+    )
+    return packer
+
+
+cdef class Packer:
+    """Converts up to `depth` columns at a time. Rows that are normalised or reframed pass through
+    float64 and have their squared lengths recorded; all others are only copied, or not even that.
+    """
+
+    cdef void normalise(self, Loader loader) noexcept:
+        self.loader, self.transforms, self.in_place = loader, True, False
+
+    cdef void reframe(self, Frame frame) noexcept:
+        self.frame, self.transforms, self.in_place = frame, True, False
+
+    cdef Packing* new_packing(self, Py_ssize_t n_taken, Py_ssize_t n_converted) except NULL:
+        cdef Packing* packing = <Packing*>self.arena.zeros(sizeof(Packing))
+        if not self.in_place:
+            packing.storage = self.arena.take(n_converted * self.stride * self.lanes.itemsize)
+        if self.transforms:
+            packing.affines = <Affine*>self.arena.take(n_taken * sizeof(Affine))
+            packing.lengths = <double*>self.arena.take(n_taken * sizeof(double))
+            packing.wide_row = <double*>self.arena.take(self.depth * sizeof(double))
+        if self.loader is not None:
+            self.loader.allocate(&packing.loaded)
+        return packing
+
+    cdef bint take(self, Packing* packing, Span rows) noexcept nogil:
+        """Get ready to convert these rows. Return whether they are other than the last ones."""
+        cdef Py_ssize_t i
+        if packing.rows.start == rows.start and packing.rows.count == rows.count:
+            return False
+        packing.rows = rows
+        for i in range(rows.count if self.transforms else 0):
+            packing.affines[i] = Affine(0, 0, 1)
+            if self.loader is not None:
+                self.loader.load(rows.start + i, &packing.loaded)
+                packing.affines[i] = packing.loaded.to_unit
+        return True
+
+    cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil:
+        """Some of the rows taken, valid until the next call. Columns must come in order."""
+        cdef const RowView* view = &self.rows.view
+        cdef Py_ssize_t i, place, size = self.lanes.itemsize
+        cdef Block block = Block(packing.storage, self.stride, rows.count, columns.count)
+        cdef Frame frame = self.frame
+        if self.in_place:
+            block.values = <void*>(view.values + rows.start * view.row_stride + columns.start * size)
+            block.stride = view.row_stride // size
+        elif not self.transforms:
+            self.lanes.gather(view, rows, columns, block.values, block.stride)
+        else:
+            if frame.centre:
+                frame.centre += columns.start
+            for i in range(rows.count):
+                place = rows.start + i - packing.rows.start
+                if columns.start == 0:
+                    packing.lengths[place] = 0
+                self.wide.gather(view, Span(rows.start + i, 1), columns, packing.wide_row, 0)
+                packing.lengths[place] += self.lanes.transform(
+                    &packing.affines[place], frame, packing.wide_row, columns.count,
+                    <char*>block.values + i * block.stride * size,
+                )
+        return block
+
+    cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil:
+        """Write all the rows taken as panels. The packing needs room to convert STAGE_ROWS."""
+        cdef Py_ssize_t panel_rows = self.lanes.panel_rows, start, place
+        cdef Py_ssize_t n_staged = min(panel_rows, <Py_ssize_t>STAGE_ROWS)
+        cdef Span rows = packing.rows
+        cdef Block staged
+        for start from 0 <= start < rows.count by n_staged:
+            staged = self.convert(
+                packing, Span(rows.start + start, min(n_staged, rows.count - start)), columns
+            )
+            place = (start - start % panel_rows) * columns.count + start % panel_rows
+            self.lanes.transpose(&staged, <char*>panels + place * self.lanes.itemsize, panel_rows)
+
+
+cdef Rows on_unit_sphere(Rows rows):
+    """Latitudes and longitudes as points in space."""
+    angles = np.empty((rows.view.n_rows, 2))
+    float_kernels(False).gather(
+        &rows.view, Span(0, rows.view.n_rows), Span(0, 2), cnp.PyArray_DATA(angles), 2
+    )
+    latitude, longitude = angles.T
+    radius = np.cos(latitude)
+    return Rows.dense(
+        np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)])
+    )

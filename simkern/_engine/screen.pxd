@@ -1,0 +1,28 @@
+from simkern._engine.collector cimport Candidate, Collector, Slot
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+from simkern._engine.tasks cimport Status
+from simkern._kernels.tables cimport FloatKernels, Sieve, Span
+
+
+cdef class Screen:
+    cdef Metric metric
+    cdef const FloatKernels* kernels  # in the precision of the sums
+    cdef Py_ssize_t x_block
+    cdef Py_ssize_t y_block
+    cdef double pair_cost  # roughly, in nanoseconds
+
+    cdef int allocate(self, int n_workers) except -1
+    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil
+    cdef void harvest(
+        self, Collector collector, Slot* slot, void* query, const void* sums, Span rows
+    ) noexcept nogil
+    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil
+    cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil
+
+
+cdef Screen listed_screen(Rows allowed, double pair_cost)
+cdef Sieve aim_at_counts(
+    Metric metric, double size, double factor, double limit, bint ties, const void* sizes
+) noexcept nogil
+cdef double distance_of_counts(Metric metric, double sizes, double shared) noexcept nogil

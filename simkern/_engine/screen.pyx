@@ -1,0 +1,102 @@
+"""What all screens share. A screen gives proven bounds on distances, cheaply; it decides how
+much the scorer has to do, and never what the answer is."""
+
+from libc.math cimport INFINITY, floor
+from libc.stdint cimport int32_t
+
+from simkern._engine.collector cimport admits, offer
+from simkern._engine.metric cimport MEMBERSHIP, jaccard
+from simkern._engine.rows cimport get, stored_entries
+from simkern._engine.tasks cimport OK
+from simkern._kernels.tables cimport MAX_PANEL_ROWS, SIFT_BATCH, csr_column
+
+
+cdef class Screen:
+    """Subclasses compute a row of sums for each query and `harvest` it, which calls their `aim`
+    for each stretch of the row and their `bound` for each sum that passes.
+
+    A search may lower `x_block` before `allocate`. The rows it asks for start at a multiple of
+    `y_block`, and a worker keeps one block of queries for many calls.
+    """
+
+    cdef int allocate(self, int n_workers) except -1:
+        return 0
+
+    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
+        """Offer the collector every one of `rows` that might be an answer to a query."""
+        return OK
+
+    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil:
+        """A sieve that passes each row closer than `limit`, and those at it if `ties` matter."""
+        return Sieve(0, 0, 0, -INFINITY, NULL, NULL)
+
+    cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
+        """Narrow the candidate's bounds, which start infinite, from its sum."""
+
+    cdef void harvest(
+        self, Collector collector, Slot* slot, void* query, const void* sums, Span rows
+    ) noexcept nogil:
+        cdef int32_t found[SIFT_BATCH + MAX_PANEL_ROWS]
+        cdef Span rest = Span(0, rows.count)
+        cdef Py_ssize_t i, n_found
+        cdef Candidate candidate
+        cdef Sieve sieve
+        cdef bint ties
+        while rest.count > 0:
+            ties = rows.start + rest.start < slot.limit_position
+            if slot.limit < slot.floor or (slot.limit == slot.floor and not ties):
+                return
+            sieve = self.aim(query, slot.limit, ties, rows)
+            n_found = self.kernels.sift(&sieve, sums, &rest, found)
+            for i in range(n_found):
+                candidate = Candidate(INFINITY, rows.start + found[i], -INFINITY)
+                if admits(collector, slot, candidate.position):
+                    collector.n_passed += 1
+                    self.bound(query, get(sums, found[i], self.kernels.dtype), &candidate)
+                    offer(collector, slot, candidate)
+
+
+cdef class ListedScreen(Screen):
+    """Offers each query the rows that a sparse mask lists for it, and no others."""
+
+    cdef Rows allowed
+
+    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
+        cdef Py_ssize_t i, k
+        cdef Span entries
+        for i in range(queries.count):
+            entries = stored_entries(&self.allowed.view, queries.start + i)
+            for k in range(entries.start, entries.start + entries.count):
+                offer(
+                    collector, &collector.slots[i],
+                    Candidate(INFINITY, csr_column(&self.allowed.view, k), -INFINITY),
+                )
+        return OK
+
+
+cdef Screen listed_screen(Rows allowed, double pair_cost):
+    cdef ListedScreen screen = ListedScreen.__new__(ListedScreen)
+    screen.allowed, screen.y_block = allowed, max(allowed.view.n_columns, 1)
+    screen.pair_cost = pair_cost * (allowed.mean_entries() + 1) / screen.y_block
+    screen.x_block = 1 + <Py_ssize_t>(2e5 / (pair_cost * (allowed.mean_entries() + 1)))
+    return screen
+
+
+cdef Sieve aim_at_counts(
+    Metric metric, double size, double factor, double limit, bint ties, const void* sizes
+) noexcept nogil:
+    """The sieve for whole-number totals, size(x) + size(y) - factor * sum, below 2**23."""
+    cdef double most, least_similarity
+    if metric.form == MEMBERSHIP:
+        # sum / union >= s means (1 + s) sum >= s size(x) + s size(y). Lowering s by 4e-6 of itself
+        # outweighs the sieve's roundings; the least s turns away only rows that share nothing.
+        least_similarity = max((1 - limit) * (1 - 4e-6), 0 if ties or limit > 1 else 2.0**-26)
+        return Sieve(0, 1 + least_similarity, least_similarity, least_similarity * size, NULL, sizes)
+    most = floor(min(metric.total(limit) * (1 + 1e-12), 2.0**24))
+    if not ties and metric.distance(most) >= limit:
+        most -= 1
+    return Sieve(0, factor, 1, size - most, NULL, sizes)
+
+
+cdef double distance_of_counts(Metric metric, double sizes, double shared) noexcept nogil:
+    return jaccard(shared, sizes) if metric.form == MEMBERSHIP else metric.distance(sizes - shared)

@@ -1,0 +1,288 @@
+"""The search driver: screen, bound, re-score.
+
+A task is a block of queries against a *part* of Y. There is one part unless the queries are too
+few to occupy the workers; the caller then merges the parts' answers.
+"""
+
+cimport numpy as cnp
+from cpython.ref cimport PyObject
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free
+
+from simkern._engine.collector cimport Candidate, Collector, Slot, make_collector
+from simkern._engine.corpus cimport Corpus
+from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
+from simkern._engine.rows cimport Rows, span_of
+from simkern._engine.scorer cimport Scorer, make_scorer
+from simkern._engine.screen cimport Screen, listed_screen
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
+from simkern._kernels.tables cimport Span
+
+import math
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    HEAP_BYTES = 2 << 20  # for a worker
+    CANDIDATE_COST = 12  # nanoseconds to bound and file a row that passes a screen
+
+
+cdef struct Answer:
+    double distance
+    int64_t position
+
+
+cdef class Search(Job):
+    """A task's steps scan chunks of its part, and then conclude its queries a few at a time."""
+
+    cdef Screen screen
+    cdef Screen fallback
+    cdef bint screen_failed
+    cdef Scorer scorer
+    cdef Arena arena
+    cdef list collector_list
+    cdef PyObject** collectors
+    cdef Py_ssize_t n_x
+    cdef Py_ssize_t n_y
+    cdef Py_ssize_t k
+    cdef Py_ssize_t n_parts
+    cdef Py_ssize_t chunk_rows
+    cdef Py_ssize_t n_chunks  # in a part
+    cdef Py_ssize_t chunk_stride
+    cdef Py_ssize_t n_concluded  # in a step
+
+    cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
+        """Write out a concluded slot."""
+
+    cdef inline Span queries(self, Py_ssize_t task) noexcept nogil:
+        return span_of(task // self.n_parts, self.screen.x_block, self.n_x)
+
+    cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
+        return self.n_chunks + ceil_div(self.queries(task).count, self.n_concluded)
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        return self.advance(<Collector>self.collectors[worker], worker, task, step)
+
+    cdef Status advance(
+        self, Collector collector, int worker, Py_ssize_t task, Py_ssize_t step
+    ) noexcept nogil:
+        cdef Span queries = self.queries(task), rows, slots
+        cdef Py_ssize_t i, part = task % self.n_parts
+        cdef Status status = OK
+        if step == 0:
+            collector.begin(queries, part == 0)
+        if step < self.n_chunks:
+            # Striding through the chunks spares a Y that is sorted farthest first its worst case.
+            rows = span_of(
+                step * self.chunk_stride % self.n_chunks * self.n_parts + part, self.chunk_rows,
+                self.n_y,
+            )
+            if rows.count > 0 and self.screen_failed:
+                status = self.fallback.scan(worker, queries, rows, collector)
+            elif rows.count > 0:
+                status = self.screen.scan(worker, queries, rows, collector)
+                if self.fallback is not None and self.is_losing(collector, queries.count, step + 1):
+                    self.screen_failed = True
+        else:
+            slots = span_of(step - self.n_chunks, self.n_concluded, queries.count)
+            for i in range(slots.start, slots.start + slots.count):
+                collector.conclude(&collector.slots[i])
+                self.restore_own_distance(collector, &collector.slots[i], part)
+                self.emit(collector, &collector.slots[i], task)
+        return OUT_OF_MEMORY if collector.out_of_memory else status
+
+    cdef bint is_losing(
+        self, Collector collector, Py_ssize_t n_queries, Py_ssize_t n_scanned
+    ) noexcept nogil:
+        """Whether doubts have cost more than the screen has saved. The limits start loose, so it
+        has credit: a share of the whole task, and some doubts for each neighbour wanted."""
+        cdef double doubt_cost = CANDIDATE_COST + 0.3 * self.scorer.pair_cost
+        cdef double saving = (self.fallback.pair_cost - self.screen.pair_cost) * self.chunk_rows
+        return collector.n_doubted * doubt_cost > n_queries * (
+            saving * (n_scanned + 0.1 * self.n_chunks) + 2 * self.k * doubt_cost
+        )
+
+    cdef void restore_own_distance(
+        self, Collector collector, Slot* slot, Py_ssize_t part
+    ) noexcept nogil:
+        cdef Candidate* own = <Candidate*>slot.best.data
+        if collector.include_self and part == 0 and slot.n_best:
+            own.upper = 0
+            if self.scorer.metric.is_dot():
+                own.upper = self.scorer.score(collector.desk, slot.query, slot.query)
+
+    cdef int plan(
+        self, Corpus corpus, Rows x, Py_ssize_t k, double radius, bint self_search,
+        bint include_self, Rows allowed, n_threads,
+    ) except -1:
+        cdef Collector collector
+        cdef int worker
+        self.n_x, self.n_y, self.k = x.view.n_rows, corpus.rows.view.n_rows, min(k, len(corpus.rows))
+        self.scorer, self.arena = make_scorer(corpus.metric, x, corpus.rows), Arena()
+        if allowed is not None and allowed.view.offsets:
+            self.screen = listed_screen(allowed, self.scorer.pair_cost)
+            allowed = None
+        else:
+            self.screen = corpus.screen(x, n_threads)
+            self.fallback = corpus.fallback(x, n_threads)
+        self.divide(n_threads, include_self)
+        self.screen.allocate(self.n_workers)
+        if self.fallback is not None:
+            self.fallback.x_block = self.screen.x_block
+            self.fallback.allocate(self.n_workers)
+
+        self.collector_list = []
+        self.collectors = <PyObject**>self.arena.take(self.n_workers * sizeof(PyObject*))
+        for worker in range(self.n_workers):
+            collector = make_collector(self.scorer, self.screen.x_block, self.k, radius)
+            collector.self_search, collector.include_self = self_search, include_self
+            collector.allowed = NULL if allowed is None else &allowed.view
+            self.collector_list.append(collector)
+            self.collectors[worker] = <PyObject*>collector
+        return 0
+
+    cdef int divide(self, n_threads, bint include_self) except -1:
+        cdef Screen screen = self.screen
+        cdef double scan_cost = screen.pair_cost * self.n_y
+        cdef double answer_cost = (self.k + 1) * (self.scorer.pair_cost + 4 * CANDIDATE_COST)
+        # A few queries wait for memory, which costs as much as several more would.
+        self.n_workers = count_workers(n_threads, (self.n_x + 5) * scan_cost + self.n_x * answer_cost)
+
+        cdef Py_ssize_t x_block = clamp(
+            HEAP_BYTES // ((self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 1024)
+        )
+        if self.fallback is not None:
+            x_block = min(x_block, self.fallback.x_block)
+        cdef Py_ssize_t n_blocks = ceil_div(self.n_x, x_block)
+        self.n_parts = 1
+        if self.n_x >= 24 * self.n_workers or screen.y_block >= self.n_y or include_self:
+            n_blocks = round_up(n_blocks, self.n_workers)
+        elif n_blocks < self.n_workers:
+            self.n_parts = min(self.n_workers, ceil_div(self.n_y, screen.y_block))
+        screen.x_block = min(x_block, round_up(ceil_div(self.n_x, n_blocks), 6), self.n_x)
+        self.n_tasks = ceil_div(self.n_x, screen.x_block) * self.n_parts
+        self.n_workers = min(self.n_workers, self.n_tasks)
+
+        self.chunk_rows = screen.y_block * clamp(
+            <Py_ssize_t>(5e4 / ((screen.x_block + 5) * screen.pair_cost * screen.y_block)),
+            1, ceil_div(self.n_y, 16 * screen.y_block),
+        )
+        self.n_chunks = ceil_div(self.n_y, self.chunk_rows * self.n_parts)
+        self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks)
+        while math.gcd(self.chunk_stride, self.n_chunks) != 1:
+            self.chunk_stride += 1
+        self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost)
+        return 0
+
+
+cdef class Nearest(Search):
+    cdef double* distances
+    cdef int64_t* positions
+    cdef Py_ssize_t width  # the k that was asked for
+
+    cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
+        cdef const Candidate* best = <const Candidate*>slot.best.data
+        cdef Py_ssize_t i, start = (task % self.n_parts * self.n_x + slot.query) * self.width
+        for i in range(slot.n_best):
+            self.distances[start + i], self.positions[start + i] = best[i].upper, best[i].position
+        for i in range(slot.n_best, self.width):
+            self.distances[start + i], self.positions[start + i] = INFINITY, -1
+
+
+def nearest(
+    Corpus corpus, Rows x, Py_ssize_t k, *, bint self_search=False, bint include_self=False,
+    Rows allowed=None, n_threads, bint progress,
+):
+    """Each part's (distances, positions), of shape (len(x), k). There are none for empty input.
+
+    `allowed` has a row per query and a column per row of Y: dense flags, or sparse, in which
+    case every stored entry is allowed.
+    """
+    cdef Nearest job = Nearest.__new__(Nearest)
+    if not (len(x) and len(corpus.rows)):
+        return []
+    job.plan(corpus, x, k, INFINITY, self_search, include_self, allowed, n_threads)
+    distances = np.empty((job.n_parts, job.n_x, k))
+    positions = np.empty((job.n_parts, job.n_x, k), np.int64)
+    job.distances, job.width = <double*>cnp.PyArray_DATA(distances), k
+    job.positions = <int64_t*>cnp.PyArray_DATA(positions)
+    job.run(progress)
+    return [(distances[part], positions[part]) for part in range(job.n_parts)]
+
+
+cdef class Within(Search):
+    cdef Buffer* answers  # for each task
+    cdef Py_ssize_t* n_answers
+    cdef int64_t* counts  # for each part, a zero and then a count for each query
+
+    def __dealloc__(self):
+        cdef Py_ssize_t task
+        for task in range(self.n_tasks if self.answers else 0):
+            free(self.answers[task].data)
+
+    cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
+        cdef const Candidate* best = <const Candidate*>slot.best.data
+        cdef Py_ssize_t i, n = self.n_answers[task]
+        if not reserve(&self.answers[task], (n + slot.n_best) * sizeof(Answer)):
+            collector.out_of_memory = True
+            return
+        cdef Answer* answers = <Answer*>self.answers[task].data
+        for i in range(slot.n_best):
+            answers[n] = Answer(best[i].upper, best[i].position)
+            n += best[i].upper <= collector.radius  # a row's dot product with itself may not be
+        self.counts[task % self.n_parts * (self.n_x + 1) + slot.query + 1] = n - self.n_answers[task]
+        self.n_answers[task] = n
+
+
+cdef class Gather(Job):
+    """Moves the tasks' answers for one part into the result, freeing them as it goes."""
+
+    cdef Within search
+    cdef Py_ssize_t part
+    cdef const int64_t* offsets
+    cdef double* distances
+    cdef int64_t* positions
+
+    cdef Status step(self, int worker, Py_ssize_t block, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, task = block * self.search.n_parts + self.part
+        cdef Py_ssize_t start = self.offsets[self.search.queries(task).start]
+        cdef Answer* answers = <Answer*>self.search.answers[task].data
+        for i in range(self.search.n_answers[task]):
+            self.distances[start + i] = answers[i].distance
+            self.positions[start + i] = answers[i].position
+        free(answers)
+        self.search.answers[task].data = NULL
+        return OK
+
+
+def within(
+    Corpus corpus, Rows x, double radius, *, bint self_search=False, bint include_self=False,
+    Rows allowed=None, n_threads, bint progress,
+):
+    """Each part's (distances, positions, offsets). The rest is as for `nearest`."""
+    cdef Within job = Within.__new__(Within)
+    cdef Gather gather = Gather.__new__(Gather)
+    if not (len(x) and len(corpus.rows)):
+        return []
+    job.plan(corpus, x, 0, radius, self_search, include_self, allowed, n_threads)
+    counts = np.zeros((job.n_parts, job.n_x + 1), np.int64)
+    job.counts = <int64_t*>cnp.PyArray_DATA(counts)
+    job.n_answers = <Py_ssize_t*>job.arena.zeros(job.n_tasks * sizeof(Py_ssize_t))
+    job.answers = <Buffer*>job.arena.zeros(job.n_tasks * sizeof(Buffer))
+    job.run(progress)
+
+    parts = []
+    gather.search, gather.n_tasks = job, job.n_tasks // job.n_parts
+    for part, offsets in enumerate(counts.cumsum(axis=1)):
+        total = offsets[job.n_x]
+        distances, positions = np.empty(total), np.empty(total, np.int64)
+        gather.part, gather.offsets = part, <const int64_t*>cnp.PyArray_DATA(offsets)
+        gather.distances = <double*>cnp.PyArray_DATA(distances)
+        gather.positions = <int64_t*>cnp.PyArray_DATA(positions)
+        gather.n_workers = count_workers(n_threads, 5 * total)
+        gather.run()
+        parts.append((distances, positions, offsets))
+    return parts

@@ -1,0 +1,106 @@
+# Rounding rows to bytes, a vector of rows at a time, so that no sum runs across lanes.
+#
+# Layout: `columns` holds LANES rows, column after column, with zeros up to a multiple of four
+# columns, as does the centre. Codes are stored plus 128, four columns to a word, in a panel.
+# Precision: sums are taken in chunks, so their relative error is at most 64 + n / 64 roundings.
+
+from libc.math cimport NAN
+
+cdef enum:
+    CHUNK_WORDS = 16
+
+
+cdef inline vec normalising_factor(const float* columns, Py_ssize_t n_words) noexcept nogil:
+    """1 / length; 0 for a row of zeros; NaN if squares have left the range."""
+    cdef vec zero = v_splat(0), length = zero, largest = zero, value
+    cdef vec parts[4]
+    cdef Py_ssize_t start, word
+    cdef int byte
+    for start from 0 <= start < n_words by 4 * CHUNK_WORDS:
+        for byte in range(4):
+            parts[byte] = zero
+        for word in range(start, min(start + 4 * CHUNK_WORDS, n_words)):
+            for byte in range(4):
+                value = v_load(columns + (4 * word + byte) * LANES)
+                parts[byte] = v_fma(value, value, parts[byte])
+                largest = v_max_abs(largest, value)
+        length = v_add(length, v_add(v_add(parts[0], parts[1]), v_add(parts[2], parts[3])))
+    cdef vec factor = v_div(v_splat(1), v_sqrt(length))
+    factor = v_select(v_less(length, v_splat(1e-25)), v_splat(NAN), factor)
+    factor = v_select(v_less(length, v_splat(1e35)), factor, v_splat(NAN))
+    return v_select(v_not_equal(v_add(largest, length), zero), factor, zero)
+
+
+cdef inline vec to_frame(
+    const Grid* grid, vec factor, float* columns, Py_ssize_t n_words
+) noexcept nogil:
+    """Apply the factor, the centre and the gain in place, and return the largest magnitudes."""
+    cdef vec gain = v_splat(grid.gain), z
+    cdef const float* centre = grid.centre
+    cdef vec largest[4]
+    cdef Py_ssize_t word, k
+    cdef int byte
+    for byte in range(4):
+        largest[byte] = v_splat(0)
+    for word in range(n_words):
+        for byte in range(4):
+            k = 4 * word + byte
+            z = v_mul(v_sub(v_mul(v_load(columns + k * LANES), factor), v_splat(centre[k])), gain)
+            v_store(columns + k * LANES, z)
+            largest[byte] = v_max_abs(largest[byte], z)
+    return v_max(v_max(largest[0], largest[1]), v_max(largest[2], largest[3]))
+
+
+cdef inline void round_to_codes(
+    bint shared_scale, vec scale, const float* columns, Py_ssize_t n_words, uint32_t* codes,
+    Encoded* out,
+) noexcept nogil:
+    cdef vec zero = v_splat(0), inverse = v_div(v_splat(1), scale), z, code, lost
+    cdef vec totals[4]
+    cdef vec parts[4]
+    cdef Py_ssize_t start, word
+    cdef ivec packed
+    cdef int byte, k
+    for k in range(4):
+        totals[k] = zero
+    for start from 0 <= start < n_words by CHUNK_WORDS:
+        for k in range(4):
+            parts[k] = zero
+        for word in range(start, min(start + CHUNK_WORDS, n_words)):
+            packed = i_splat(0x80808080U)
+            for byte in range(4):
+                z = v_load(columns + (4 * word + byte) * LANES)
+                code = v_round(z if shared_scale else v_mul(z, inverse))
+                code = v_max(v_min(code, v_splat(127)), v_splat(-128))
+                packed = i_add(packed, i_shift_left(i_from_reals(code), 8 * byte))
+                parts[0] = v_add(parts[0], code)
+                if shared_scale:
+                    parts[1] = v_add(parts[1], v_abs(v_sub(z, code)))
+                else:
+                    lost = v_fma(code, v_sub(zero, scale), z)
+                    parts[1] = v_fma(lost, lost, parts[1])
+                    parts[2] = v_fma(z, z, parts[2])
+                    parts[3] = v_fma(code, code, parts[3])
+            i_store(codes + word * PANEL_ROWS, packed)
+        for k in range(4):
+            totals[k] = v_add(totals[k], parts[k])
+    v_store(out.scale, scale)
+    v_store(out.code_sum, totals[0])
+    v_store(out.loss, totals[1])
+    v_store(out.length, totals[2])
+    v_store(out.code_length, totals[3])
+
+
+cdef void encode(
+    const Grid* grid, float* columns, Py_ssize_t n_words, uint32_t* codes, Encoded* out
+) noexcept nogil:
+    """`columns` is overwritten. A row with values out of range gets a loss that is not finite."""
+    cdef vec factor = normalising_factor(columns, n_words) if grid.normalise else v_splat(1)
+    cdef vec largest = to_frame(grid, factor, columns, n_words)
+    v_store(out.factor, factor)
+    if grid.largest_code == 0:
+        round_to_codes(True, v_splat(1), columns, n_words, codes, out)
+    else:
+        # The least scale keeps products of scales clear of underflow.
+        largest = v_max(v_div(largest, v_splat(grid.largest_code)), v_splat(1e-12))
+        round_to_codes(False, largest, columns, n_words, codes, out)

@@ -1,0 +1,111 @@
+"""Exact search in one call."""
+
+from numpy.typing import ArrayLike
+
+from simkern._engine.corpus import Corpus
+from simkern._engine.rows import Rows
+from simkern._engine.search import nearest, within
+from simkern._metrics import as_metric
+from simkern._neighbor_lists import Neighbors, RadiusNeighbors, merge_nearest, merge_within
+from simkern._parameters import as_integer, as_number
+from simkern._rows import RowsLike, as_row_pair
+
+
+def knn(
+    X: RowsLike,
+    Y: RowsLike | None = None,
+    *,
+    k: int,
+    metric: str = "euclidean",
+    p: float | None = None,
+    w: ArrayLike | None = None,
+    include_self: bool = False,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> Neighbors:
+    """The k rows of Y nearest to each row of X, as a float64 brute-force search finds them.
+
+    Parameters
+    ----------
+    X, Y : 2-D array-like, sparse matrix or PackedBits
+        The queries, and the rows to search. With ``Y=None`` X is searched, and a row is not its
+        own neighbour, though its duplicates are.
+    k : int
+    metric, p, w, n_threads, progress
+        As for `pairwise_distances`.
+    include_self : bool
+        With ``Y=None``, make each row its own first neighbour.
+
+    Returns
+    -------
+    Neighbors
+        ``distances`` (float64) and ``indices`` (int64), each (len(X), k), ordered by distance and
+        then by position in Y. Missing neighbours are index -1 at distance inf.
+    """
+    k = as_integer(k, "k", least=1)
+    x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, n_threads)
+    parts = nearest(
+        corpus,
+        x,
+        k,
+        self_search=Y is None,
+        include_self=include_self,
+        n_threads=n_threads,
+        progress=progress,
+    )
+    return merge_nearest(parts, len(x), k)
+
+
+def radius_neighbors(
+    X: RowsLike,
+    Y: RowsLike | None = None,
+    *,
+    radius: float,
+    metric: str = "euclidean",
+    p: float | None = None,
+    w: ArrayLike | None = None,
+    include_self: bool = False,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> RadiusNeighbors:
+    """The rows of Y at a distance of at most `radius` from each row of X.
+
+    The other parameters, and the order of each row's neighbours, are those of `knn`.
+
+    Returns
+    -------
+    RadiusNeighbors
+        ``distances``, ``indices`` and ``offsets``; row i is ``[offsets[i]:offsets[i + 1]]``.
+    """
+    radius = as_radius(radius, metric)
+    x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, n_threads)
+    parts = within(
+        corpus,
+        x,
+        radius,
+        self_search=Y is None,
+        include_self=include_self,
+        n_threads=n_threads,
+        progress=progress,
+    )
+    return merge_within(parts, len(x))
+
+
+def as_radius(radius: float, metric: str) -> float:
+    least = float("-inf") if metric == "negative_dot" else 0
+    return as_number(radius, "radius", least=least, allow_infinite=True)
+
+
+def _queries_and_corpus(
+    X: RowsLike,
+    Y: RowsLike | None,
+    metric: str,
+    p: float | None,
+    w: ArrayLike | None,
+    include_self: bool,
+    n_threads: int | None,
+) -> tuple[Rows, Corpus]:
+    if include_self and Y is not None:
+        raise ValueError("include_self applies only with Y=None")
+    x, y = as_row_pair(X, Y, n_threads)
+    return x, Corpus(as_metric(metric, p, w, x.n_columns), y, len(x))
