@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -41,5 +41,7 @@ def _write_new(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
 def least_time(X: np.ndarray, Y: np.ndarray) -> tuple[float, str]:
     """The longer of the time for the multiply-adds and for writing a new matrix, and which."""
     arithmetic = len(X) * Y.nbytes / _fma_bytes_per_second()
-    writing = min(seconds(lambda: _write_new((len(X), len(Y)), X.dtype)) for _ in range(5))
+    # One thread writes a small matrix before the others have woken.
+    writers = (partial(write, (len(X), len(Y)), X.dtype) for write in (np.ones, _write_new))
+    writing = min(seconds(write) for write in writers for _ in range(5))
     return max((arithmetic, "FMA rate"), (writing, "writing"))
