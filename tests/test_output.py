@@ -116,3 +116,8 @@ def test_a_condensed_out_must_not_overlap_the_input(rng):
 def test_an_unsuitable_dtype_is_refused(write, dtype):
     with pytest.raises((TypeError, ValueError), match="dtype"):
         write(np.eye(3), dtype=dtype)
+
+
+@over("dtype", [np.float32, np.dtype("f4"), "f", "single", float, "d", "float", "=f8"])
+def test_any_spelling_of_a_dtype_will_do(dtype):
+    assert pairwise_distances(np.eye(3), dtype=dtype).dtype == dtype
