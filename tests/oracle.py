@@ -120,7 +120,7 @@ class Oracle:
             return False
         if self.metric in ("hamming", "jaccard") or self.p in (0, np.inf):
             return True
-        whole = all((a % 1 == 0).all() and (np.abs(a) <= 2**16).all() for a in (self.X, self.Y))
+        whole = all((a == a.round()).all() and (np.abs(a) <= 2**16).all() for a in (self.X, self.Y))
         return whole and self.p in (1, 2)
 
     def _compute(self):
@@ -173,9 +173,10 @@ class Oracle:
     @cached_property
     def _labels(self):
         """A number for each row of X and of Y, shared by equal rows."""
-        seen = {}
+        seen, key = {}, tuple if self.X.dtype == object else np.ndarray.tobytes
+        # Adding zero turns -0.0 into 0.0.
         return [
-            np.array([seen.setdefault(tuple(row), len(seen)) for row in rows.tolist()], int)
+            np.array([seen.setdefault(key(row), len(seen)) for row in rows + 0], int)
             for rows in (self.X, self.Y)
         ]
 
@@ -217,7 +218,8 @@ class Oracle:
 
             # No row that is left out may be closer for certain, nor tie and come earlier.
             error = tolerance * self.scale[query] if tolerance else np.zeros(len(self.Y))
-            at_most = self.distances[query] + error
+            with np.errstate(invalid="ignore"):  # a dot product and its error may both overflow
+                at_most = self.distances[query] + error
             if radius is not None:
                 missed = at_most <= radius
             elif len(found):

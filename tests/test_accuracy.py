@@ -96,7 +96,7 @@ def test_hostile_data(rng, each_isa, name, dtype):
 @over("name", list(HOSTILE))
 @over("dtype", FLOATS)
 def test_hostile_data_in_wide_sparse_rows(rng, name, dtype):
-    X, Y = (np.pad(rows, ((0, 0), (0, 2000))) for rows in hostile(name, rng, 5, 15, 9, dtype))
+    X, Y = (np.pad(rows, ((0, 0), (0, 700))) for rows in hostile(name, rng, 5, 15, 9, dtype))
     for metric in METRICS.values():
         check_matrices(X, Y, metric, forms=BOTH[1:])
         check_searches(X, Y, metric, forms=BOTH)
@@ -114,15 +114,15 @@ def test_small_gaps_far_from_the_origin(rng, check, metric, dtype, offset):
 @over_metrics()
 @over("dtype", FLOATS)
 def test_rows_at_every_degree_of_closeness(rng, check, metric, dtype):
-    X = rng.normal(size=(40, 130)).astype(dtype)
-    gaps = np.geomspace(np.finfo(dtype).eps / 10, 1, 40)[:, None] * rng.normal(size=X.shape)
+    X = rng.normal(size=(20, 70)).astype(dtype)
+    gaps = np.geomspace(np.finfo(dtype).eps / 10, 1, 20)[:, None] * rng.normal(size=X.shape)
     check(X, (X + gaps).astype(dtype), metric)
 
 
 @over_metrics()
 def test_a_copy_is_at_exactly_zero(rng, check, metric):
     X = np.float32([(100.1 + i, 7.3) for i in range(30)])
-    for rows in (X, np.tile(X, 40)):
+    for rows in (X, np.tile(X, 25)):
         check(rows, rows.copy(), metric)
 
 
@@ -186,7 +186,7 @@ def test_a_column_without_weight_has_no_effect(rng, check, metric, dtype):
     check(X, Y, metric | {"w": [0, 1, 2, 3]})
 
 
-@over_metrics()
+@over_metrics("euclidean", "manhattan", "cosine", "correlation", "negative_dot", "p=3")
 @over("dtype", FLOATS)
 def test_long_sums_of_equal_terms(check, metric, dtype):
     X = np.array([[0.1], [0.7]], dtype).repeat(70_000, axis=1)

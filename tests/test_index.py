@@ -142,7 +142,7 @@ def test_a_refused_change_changes_nothing(case):
     assert index.add(LINE[:1]).tolist() == [6]
 
 
-@over("allow", [[0.5], ["a"], np.ones((2, 6), bool), np.ones((6, 6, 1), bool)])
+@pytest.mark.parametrize("allow", [[0.5], ["a"], np.ones((2, 6), bool), np.ones((6, 6, 1), bool)])
 def test_a_bad_allow_is_named(allow):
     with pytest.raises((TypeError, ValueError), match="allow"):
         Index(LINE).search(LINE, 1, allow=allow)

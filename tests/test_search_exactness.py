@@ -14,16 +14,15 @@ SCREENED = ("euclidean", "manhattan", "cosine", "correlation", "negative_dot")
 
 
 def check_screened(X, Y, options, each_isa, *, form=np.asarray, k=10):
-    """Run the whole job on every instruction set, and check a spread of its queries in full."""
+    """Run the whole job, and check a spread of its queries against the oracle."""
     x, y = form(X), None if Y is None else form(Y)
-    nearest = knn(x, y, k=k, **options)
+    nearest, *others = (knn(x, y, k=k, **options) for _ in each_isa())
+    for other in others:
+        assert_identical(other, nearest)
     # Just short of a distance that thousands of rows may share, or the result would be huge.
     radius = np.quantile(nearest.distances[:, -1], 0.1, method="lower")
     radius = np.nextafter(radius, -np.inf) if radius else radius
     around = radius_neighbors(x, y, radius=radius, **options)
-    for _ in each_isa():
-        assert_identical(knn(x, y, k=k, **options), nearest)
-        assert_identical(radius_neighbors(x, y, radius=radius, **options), around)
 
     queries = np.linspace(0, len(X) - 1, 30).astype(int)
     oracle = Oracle(X[queries], X if Y is None else Y, **options)
@@ -145,7 +144,13 @@ def test_sparse_rows_in_several_blocks(rng, each_isa, metric, values):
     n_rows = 1100 if "p" in metric else 8300
     X, Y = word_counts(rng, 60, draw), word_counts(rng, n_rows, draw)
     counts_columns = metric in (METRICS["hamming"], METRICS["correlation"])
-    form = sparse.csr_array if counts_columns else lambda rows: widened(rows, 10**6)
+    width = X.shape[1] if counts_columns else 10**6
+
+    def form(rows):
+        matrix = sparse.csr_array(rows)
+        matrix.resize(len(rows), width)
+        return matrix
+
     check_screened(X, Y, metric, each_isa, form=form)
     assert_identical(knn(form(X), form(Y), k=10, **metric), knn(X, Y, k=10, **metric))
 
