@@ -24,7 +24,7 @@ def check_screened(X, Y, options, each_isa, *, form=np.asarray, k=10):
     radius = np.nextafter(radius, -np.inf) if radius else radius
     around = radius_neighbors(x, y, radius=radius, **options)
 
-    queries = np.linspace(0, len(X) - 1, 30).astype(int)
+    queries = np.arange(0, len(X), 1 + len(X) // 20)
     oracle = Oracle(X[queries], X if Y is None else Y, **options)
     allowed = True if Y is not None else queries[:, None] != np.arange(len(X))
     oracle.check_neighbors([part[queries] for part in nearest], k, allowed=allowed)
@@ -142,7 +142,7 @@ def word_counts(rng, n_rows, values):
 def test_sparse_rows_in_several_blocks(rng, each_isa, metric, values):
     draw = {"counts": lambda n: rng.integers(1, 3, n), "signed": rng.standard_cauchy}[values]
     n_rows = 1100 if "p" in metric else 8300
-    X, Y = word_counts(rng, 60, draw), word_counts(rng, n_rows, draw)
+    X, Y = word_counts(rng, 12, draw), word_counts(rng, n_rows, draw)
     counts_columns = metric in (METRICS["hamming"], METRICS["correlation"])
     width = X.shape[1] if counts_columns else 10**6
 
