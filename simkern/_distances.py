@@ -208,6 +208,10 @@ def _result(
 
 
 def _as_float_dtype(dtype: DTypeLike, name: str) -> np.dtype[Any]:
-    if dtype not in (np.float32, np.float64, float, "float32", "float64", "f4", "f8"):
-        raise TypeError(f"{name} must be float32 or float64, not {dtype!r}")
-    return np.dtype(dtype)
+    try:
+        parsed = np.dtype(dtype)
+    except TypeError as error:
+        raise TypeError(f"{name} must be float32 or float64: {error}") from None
+    if parsed not in (np.dtype(np.float32), np.dtype(np.float64)):
+        raise TypeError(f"{name} must be float32 or float64, not {parsed}")
+    return parsed

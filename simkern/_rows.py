@@ -100,7 +100,7 @@ def as_stored_csr(matrix: Any, name: str) -> tuple[Rows, bool]:
         problem = f"indptr decreases at row {falling.argmax()}"
     else:
         index_dtype = np.int32 if columns.dtype == offsets.dtype == np.int32 else np.int64
-        columns, offsets = (np.require(a, index_dtype, "CA") for a in (columns, offsets))
+        columns, offsets = (np.require(a, index_dtype, ["C", "A"]) for a in (columns, offsets))
         rows = Rows.csr(values[: offsets[-1]], columns[: offsets[-1]], offsets, n_columns)
         bad_row, canonical = check_columns(rows)
         if bad_row < 0:

@@ -152,7 +152,8 @@ def test_sparse_rows_in_several_blocks(rng, each_isa, metric, values):
         return matrix
 
     check_screened(X, Y, metric, each_isa, form=form)
-    assert_identical(knn(form(X), form(Y), k=10, **metric), knn(X, Y, k=10, **metric))
+    stored = sparse.csr_array(X), sparse.csr_array(Y)
+    assert_identical(knn(*stored, k=10, **metric), knn(X, Y, k=10, **metric))
 
 
 @over_metrics("euclidean", "manhattan", "cosine", "jaccard")

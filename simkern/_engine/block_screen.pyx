@@ -29,16 +29,18 @@ cdef class BlockScreen(Screen):
         cdef double error = self.absolute_error, y_length = 0
         cdef Span y_rows, strip
         cdef Scores scores
+        cdef Status status
         for y_index in range(ceil_div(rows.count, self.y_block)):
             y_rows = span_of(y_index, self.y_block, rows.count)
             y_rows.start += rows.start
             for x_index in range(ceil_div(queries.count, self.blocks.x_strip)):
                 strip = span_of(x_index, self.blocks.x_strip, queries.count)
-                if self.blocks.compute(
+                scores.block.values = NULL
+                status = self.blocks.compute(
                     worker, queries, Span(queries.start + strip.start, strip.count), y_rows, &scores
-                ) != OK:
-                    collector.out_of_memory = True
-                    return OK
+                )
+                if status != OK:
+                    return status
                 if scores.y_lengths and self.metric.is_dot() and x_index == 0:
                     y_length = 0
                     for j in range(y_rows.count):

@@ -13,7 +13,8 @@ cdef class Blocks:
 
     A worker keeps its current blocks of X and of Y packed, so a consumer should run through the
     strips of a block of X innermost, then through the blocks of Y. Before `allocate`, it may
-    lower `x_block`. This base class leaves every pair to the scorer.
+    lower `x_block`. `compute` may leave its results in `scores.block` if the consumer has set that
+    to a place of whole panels. This base class leaves every pair to the scorer.
     """
 
     cdef int bind(self, Metric metric, Rows x, Rows y, bint listed=False) except -1:

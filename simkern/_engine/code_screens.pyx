@@ -25,7 +25,6 @@ cdef enum:
     N_SUMS = 3072  # for the L1 cache
 
 cdef Sieve PASS_ALL = Sieve(0, 0, 0, -INFINITY, NULL, NULL)
-cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
 
 
 cdef struct Query:
@@ -100,7 +99,8 @@ cdef class PanelScreen(Screen):
                 strip.n_rows = min(self.x_strip, queries.count - first)
                 sums = Block(worker.sums, self.y_block, strip.n_rows, y_rows.count)
                 self.panels.kernels.tile(
-                    &self.terms, &strip, self.panels.words + y_rows.start * strip.n_columns, &sums
+                    &self.terms, &strip, self.panels.words + y_rows.start * strip.n_columns, &sums,
+                    NULL,
                 )
                 for i in range(strip.n_rows):
                     self.harvest(
@@ -239,7 +239,7 @@ cdef class DotScreen(ByteScreen):
     cdef const FloatKernels* wide
 
     cdef int equip(self, Worker* worker) except -1:
-        worker.wide_row = <double*>self.arena.zeros((self.metric.n_columns + SCORE_LANES) * 8)
+        worker.wide_row = <double*>self.arena.take(self.metric.n_columns * sizeof(double))
         return ByteScreen.equip(self, worker)
 
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:

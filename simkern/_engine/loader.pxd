@@ -9,7 +9,7 @@ from simkern._kernels.tables cimport Affine, FloatKernels, Terms
 cdef struct Row:
     Py_ssize_t index
     Py_ssize_t count
-    double* values  # followed by zeros up to a multiple of SCORE_LANES
+    double* values  # the input itself, if the loader has no need to change it
     int64_t* columns  # NULL if the row is dense
     double* remainders  # what rounding took from 64-bit integers, or NULL
     double* lanes  # scratch
@@ -25,6 +25,7 @@ cdef class Loader:
     cdef const FloatKernels* kernels
     cdef Arena arena
     cdef bint listed
+    cdef bint in_place
     cdef bint exact_integers
     cdef bint compensated
     cdef Py_ssize_t capacity

@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport CACHE_LINE, round_up
-from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
+from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN
 from simkern._engine.rows cimport stored_entries
 from simkern._kernels.tables cimport *
 
@@ -62,6 +62,10 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
     loader.rows, loader.metric, loader.arena = rows, metric, Arena()
     loader.kernels = float_kernels(False)
     loader.listed, loader.exact_integers = listed, exact_integers
+    loader.in_place = (
+        metric.form == PLAIN and not listed and not rows.view.offsets
+        and rows.view.dtype == FLOAT64 and rows.view.column_stride == sizeof(double)
+    )
     loader.compensated = metric.n_columns > PLAIN_SUM_COLUMNS
     loader.capacity = rows.longest_row if listed else metric.n_columns
     if metric.form == CENTRED_UNIT:
@@ -75,9 +79,11 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
 
 cdef class Loader:
     cdef int allocate(self, Row* row) except -1:
-        cdef Py_ssize_t size = (self.capacity + SCORE_LANES) * sizeof(double)
+        cdef Py_ssize_t size = (self.capacity + 1) * sizeof(double)
         memset(row, 0, sizeof(Row))
-        row.index, row.values = -1, <double*>self.arena.take(size)
+        row.index = -1
+        if not self.in_place:
+            row.values = <double*>self.arena.take(size)
         if self.listed:
             row.columns = <int64_t*>self.arena.take(size)
             row.lanes = <double*>self.arena.take(
@@ -123,7 +129,10 @@ cdef void read(Loader self, Row* row) noexcept nogil:
     cdef double value
     if self.listed and view.offsets:
         entries, rows.start, stored.offsets = stored_entries(view, row.index), 0, NULL
-    self.kernels.gather(&stored, rows, entries, row.values, 0)
+    if self.in_place:
+        row.values = <double*>(view.values + row.index * view.row_stride)
+    else:
+        self.kernels.gather(&stored, rows, entries, row.values, 0)
     row.count = entries.count
     if self.listed:
         for k in range(entries.count):
@@ -133,7 +142,7 @@ cdef void read(Loader self, Row* row) noexcept nogil:
                 row.remainders[n] = remainder(&stored, rows.start, entries.start + k, value)
             n += value != 0
         row.count = n
-    memset(row.values + row.count, 0, SCORE_LANES * sizeof(double))
+        row.values[n] = 0  # a merge reads one beyond the end
 
 
 cdef inline double remainder(
@@ -177,9 +186,13 @@ cdef inline double sum_of(Loader self, const Row* row, bint squares) noexcept no
 
 cdef void measure(Loader self, Row* row) noexcept nogil:
     """Find the row's length, after scaling it exactly if its square would leave the range."""
-    cdef Py_ssize_t width = self.metric.n_columns
+    cdef Py_ssize_t k, width = self.metric.n_columns
     cdef int exponent = 0
     row.total, row.to_unit = 0, Affine(0, 0, 0)
+    if row.remainders and row.count == width:  # a row with a zero is spread too far to need this
+        for k in range(width - 1, -1, -1):
+            row.values[k] -= row.values[0]
+            row.values[k] += row.remainders[k] - row.remainders[0]
     row.squared_length = sum_of(self, row, True)
     if not 1e-100 < row.squared_length < 1e100:
         exponent = scale_to_one(row.values, row.count, row.values)

@@ -1,7 +1,6 @@
 """The sinks that write matrices: rectangular, symmetric and condensed; and paired distances."""
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t
 
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
 from simkern._engine.dispatch cimport float_kernels
@@ -10,6 +9,7 @@ from simkern._engine.metric cimport Metric
 from simkern._engine.routes cimport choose_blocks
 from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
+from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
@@ -48,7 +48,7 @@ cdef class Matrix(Job):
         return span_of(task // self.n_parts, self.blocks.x_block, self.blocks.x.view.n_rows)
 
     cdef inline Span y_blocks(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t first = self.x_rows(task).start // self.blocks.y_block if self.triangle else 0
+        cdef Py_ssize_t first = self.triangle * self.x_rows(task).start // self.blocks.y_block
         cdef Py_ssize_t n = ceil_div(self.blocks.y.view.n_rows, self.blocks.y_block) - first
         cdef Py_ssize_t part = task % self.n_parts, start = n * part // self.n_parts
         return Span(first + start, n * (part + 1) // self.n_parts - start)
@@ -70,6 +70,7 @@ cdef class Matrix(Job):
         strip.start += x_rows.start
         if self.triangle and y_rows.start + y_rows.count <= strip.start:
             return OK
+        block[0] = Block(self.direct_place(strip, y_rows), self.row_stride, strip.count, y_rows.count)
         cdef Status status = self.blocks.compute(worker, x_rows, strip, y_rows, &scores)
         if status != OK:
             return status
@@ -78,7 +79,7 @@ cdef class Matrix(Job):
         if scores.has_suspects:
             self.rescore(&self.workers[worker], block, strip.start, y_rows.start)
         if self.has_function:
-            self.blocks.kernels.finish(&self.function, block)
+            self.blocks.kernels.finish(&self.function, block, block)
         if self.blocks.kernels != self.target:
             convert_block(
                 block, self.blocks.kernels, self.workers[worker].narrowed, block.stride, self.target
@@ -95,23 +96,24 @@ cdef class Matrix(Job):
     cdef void rescore(
         self, Worker* worker, Block* block, Py_ssize_t x_start, Py_ssize_t y_start
     ) noexcept nogil:
-        cdef const FloatKernels* kernels = self.blocks.kernels
-        cdef Py_ssize_t i, j, k
-        cdef int32_t found[SIFT_BATCH + MAX_PANEL_ROWS]
-        cdef Sieve only_nan = Sieve(0, 0, 0, 1, NULL, NULL)
-        cdef Span rest
-        cdef char* row
-        for i in range(block.n_rows):
-            row = <char*>block.values + i * block.stride * kernels.itemsize
-            rest = Span(0, block.n_columns)
-            while rest.count > 0:
-                for k in range(kernels.sift(&only_nan, row, &rest, found)):
-                    j = y_start + found[k]
-                    if j >= x_start + i or not self.triangle:
-                        put(
-                            row, found[k], self.blocks.scorer.score(worker.desk, x_start + i, j),
-                            kernels.dtype,
-                        )
+        cdef Suspects suspects = find_suspects(block, self.blocks.kernels)
+        cdef Py_ssize_t i, j
+        while next_suspect(&suspects):
+            i, j = x_start + suspects.i, y_start + suspects.j
+            if j >= i or not self.triangle:
+                settle_suspect(&suspects, self.blocks.scorer.score(worker.desk, i, j))
+
+    cdef void* direct_place(self, Span x_rows, Span y_rows) noexcept nogil:
+        """Where in `out` these results can be finished, or NULL."""
+        if (
+            self.blocks.kernels != self.target
+            or self.column_stride != 1
+            or y_rows.count % self.target.panel_rows
+            or self.condensed
+            or (self.triangle and x_rows.start + x_rows.count > y_rows.start)
+        ):
+            return NULL
+        return self.out + (x_rows.start * self.row_stride + y_rows.start) * self.target.itemsize
 
     cdef void store(self, Block* block, Py_ssize_t x_start, Py_ssize_t y_start) noexcept nogil:
         cdef Py_ssize_t i, first, n = self.blocks.x.view.n_rows
@@ -145,6 +147,8 @@ cdef class Matrix(Job):
         cdef char* out = self.out + start * self.target.itemsize
         cdef Dtype dtype = self.target.dtype
         cdef Py_ssize_t i, j
+        if out == block.values:  # finished in place
+            return
         if across == 1:
             convert_block(block, self.target, out, down, self.target)
         elif down == 1:
@@ -168,12 +172,14 @@ cdef class Matrix(Job):
         if n_blocks > self.n_workers:
             n_blocks = round_up(n_blocks, self.n_workers)
         blocks.x_block = min(
-            blocks.x_block, n_x, round_up(ceil_div(n_x, n_blocks), min(blocks.x_strip, 48))
+            blocks.x_block, n_x, round_up(ceil_div(n_x, n_blocks), 48 if self.triangle else 6)
         )
         n_blocks = ceil_div(n_x, blocks.x_block)
         self.n_parts = 1
         if n_blocks < self.n_workers or (self.n_workers > 1 and n_blocks < wanted):
-            self.n_parts = min(ceil_div(8 * self.n_workers, n_blocks), ceil_div(n_y, blocks.y_block))
+            self.n_parts = min(
+                ceil_div(8 * self.n_workers, n_blocks), ceil_div(n_y, blocks.y_block)
+            )
         self.n_tasks = n_blocks * self.n_parts
         self.n_workers = min(self.n_workers, self.n_tasks)
         return 0

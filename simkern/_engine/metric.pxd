@@ -15,7 +15,7 @@ cdef enum Form:
 
 cdef class Metric:
     cdef Form form
-    cdef Terms terms  # with float64 weights, padded with zeros
+    cdef Terms terms  # with float64 weights
     cdef Finish finish
     cdef object weights
     cdef double least_weight  # of those above zero

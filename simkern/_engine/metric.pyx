@@ -8,8 +8,6 @@ from simkern._kernels.tables cimport *
 
 import math
 
-import numpy as np
-
 cnp.import_array()
 
 cdef dict FORMS = {
@@ -52,7 +50,7 @@ cdef class Metric:
         self.finish.offset = self.finish.formula == ANGULAR
         self.least_weight = self.most_weight = 1
         if weights is not None:
-            self.weights = np.pad(weights, (0, SCORE_LANES))
+            self.weights = weights
             self.terms.weights = cnp.PyArray_DATA(self.weights)
             if weights.any():
                 self.least_weight, self.most_weight = weights[weights > 0].min(), weights.max()
@@ -127,7 +125,8 @@ cdef class Metric:
 
     cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept:
         """Whether rounding 64-bit integers to float64 could change their differences."""
-        return self.form == PLAIN and not self.is_dot() and (is_wide(x) or is_wide(y))
+        cdef bint subtracts = self.form == CENTRED_UNIT or self.terms.step != PRODUCT
+        return subtracts and self.form != SPHERE and (is_wide(x) or is_wide(y))
 
 
 cdef bint is_wide(Rows rows) noexcept:

@@ -77,6 +77,7 @@ cdef class Overlaps(Blocks):
         cdef Block sums = Block(worker.sums, self.y_block, x_strip.count, y_block.count)
         cdef Py_ssize_t i, first = x_strip.start - x_block.start
         cdef Finish finish = self.finish
+        cdef Block results = scores.block if scores.block.values else sums
         if list_rows(self.scorer, worker.desk, True, x_block, &worker.x) != OK:
             return OUT_OF_MEMORY
         for i in range(x_strip.count):
@@ -88,7 +89,7 @@ cdef class Overlaps(Blocks):
         cdef const double* y_sizes = self.postings.sizes + y_block.start
         if self.metric.form == MEMBERSHIP or self.metric.terms.step != PRODUCT:
             finish.x_terms, finish.y_terms = x_sizes, y_sizes
-        scores[0] = Scores(sums, self.kernels.finish(&finish, &sums), x_sizes, y_sizes)
+        scores[0] = Scores(results, self.kernels.finish(&finish, &sums, &results), x_sizes, y_sizes)
         return OK
 
 

@@ -9,7 +9,6 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from simkern._engine.loader cimport lanes_capacity, make_loader, pad_lanes, scale_to_one
-from simkern._engine.memory cimport round_up
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE, jaccard
 from simkern._kernels.tables cimport *
 
@@ -139,7 +138,7 @@ cdef Py_ssize_t merge_into_lanes(
             desk.x_lanes[place], desk.y_lanes[place] = in_x * x.values[i], in_y * y.values[j]
             if weights:
                 desk.weight_lanes[place] = weights[column]
-            if x.remainders:
+            if x.remainders and terms.step != PRODUCT:
                 desk.x_lanes[place] = (desk.x_lanes[place] - desk.y_lanes[place]) + (
                     (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
                 )
@@ -165,7 +164,7 @@ cdef double rescaled_norm(Scorer self, Desk* desk, Pair pair) noexcept nogil:
     if largest == 0:
         return 0
     cdef double shrink = 0.5 if largest == INFINITY else 1
-    cdef Py_ssize_t k, n = round_up(pair.n, SCORE_LANES)
+    cdef Py_ssize_t k, n = pair.n
     largest = 0
     for k in range(n):
         sizes[k] = fabs(shrink * pair.x[k] - shrink * pair.y[k])
@@ -186,9 +185,8 @@ cdef double rescaled_norm(Scorer self, Desk* desk, Pair pair) noexcept nogil:
 
 cdef double rescaled_dot(Scorer self, Desk* desk, Pair pair) noexcept nogil:
     """A dot product that overflowed on the way."""
-    cdef Py_ssize_t n = round_up(pair.n, SCORE_LANES)
-    cdef int exponent = scale_to_one(pair.x, n, desk.x_lanes)
-    exponent += scale_to_one(pair.y, n, desk.y_lanes)
+    cdef int exponent = scale_to_one(pair.x, pair.n, desk.x_lanes)
+    exponent += scale_to_one(pair.y, pair.n, desk.y_lanes)
     pair.x, pair.y = desk.x_lanes, desk.y_lanes
     return ldexp(reduce(self, &pair), exponent)
 

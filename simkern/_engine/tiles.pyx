@@ -7,6 +7,7 @@ Euclidean centre, on Y, but never on the other rows of X.
 
 cimport numpy as cnp
 from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from simkern._engine.bits cimport BitRows, as_bits, holds_bits
@@ -14,9 +15,10 @@ from simkern._engine.blocks cimport SEARCH, TRIANGLE, Scores
 from simkern._engine.sample cimport Sample, sample_rows
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport ceil_div, clamp, round_up
-from simkern._engine.metric cimport MEMBERSHIP, SPHERE, roundoff
+from simkern._engine.metric cimport MEMBERSHIP, SPHERE, fits_float32, roundoff
 from simkern._engine.packer cimport STAGE_ROWS, Packer, Packing, make_packer, on_unit_sphere
 from simkern._engine.rows cimport convert_block, span_of
+from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport *
 
@@ -26,7 +28,7 @@ cnp.import_array()
 
 cdef enum:
     SEGMENT = 2048  # with SUM_CHUNK, keeps a float32 sum within 96 roundings
-    X_BLOCK_BYTES = 4 << 20  # the more rows of X, the less often Y is packed
+    X_BLOCK_BYTES = 6 << 20  # the more rows of X, the less often Y is packed
     Y_BLOCK_BYTES = 384 << 10  # for the L2 cache
     SUMS_BYTES = 24 << 10  # for the L1 cache
     LEAST_COLUMNS_FOR_PRODUCTS = 48
@@ -34,6 +36,7 @@ cdef enum:
 
 cdef struct Side:
     Packing* packing
+    Packing* plain
     Py_ssize_t segment  # that is packed
     void* terms
 
@@ -51,6 +54,9 @@ cdef struct Worker:
 cdef class Tiles(Blocks):
     cdef Packer x_packer
     cdef Packer y_packer
+    cdef Packer x_plain  # beside packers that centre
+    cdef Packer y_plain
+    cdef double plain_floor
     cdef BitRows x_bits
     cdef BitRows y_bits
     cdef Tile tile
@@ -72,6 +78,9 @@ cdef class Tiles(Blocks):
         cdef Py_ssize_t size = self.x_packer.lanes.itemsize, n_sums = self.x_strip * self.y_block
         worker.x.packing = self.x_packer.new_packing(self.x_block, self.x_block)
         worker.y.packing = self.y_packer.new_packing(self.y_block, STAGE_ROWS)
+        if self.sample is not None:
+            worker.x.plain = self.x_plain.new_packing(1, 1)
+            worker.y.plain = self.y_plain.new_packing(1, 1)
         if self.has_terms:
             worker.x.terms = self.arena.zeros(self.x_block * sizeof(double))
             worker.y.terms = self.arena.zeros(self.y_block * sizeof(double))
@@ -101,6 +110,29 @@ cdef class Tiles(Blocks):
         if self.has_terms:
             convert_block(&terms, self.scorer.kernels, side.terms, 0, self.kernels)
 
+    cdef bint subtract_close_pairs(
+        self, Worker* worker, const Block* results, Span x_rows, Span y_rows
+    ) noexcept nogil:
+        """Settle the suspects of the product form by differences, which is several times cheaper
+        than the scorer. Return whether any is left."""
+        cdef const FloatKernels* lanes = self.x_packer.lanes
+        cdef Span columns = Span(0, self.metric.n_columns)
+        cdef Suspects suspects = find_suspects(results, self.kernels)
+        cdef bint left = False
+        cdef double total
+        cdef Block x, y
+        while next_suspect(&suspects):
+            x = self.x_plain.convert(worker.x.plain, Span(x_rows.start + suspects.i, 1), columns)
+            y = self.y_plain.convert(worker.y.plain, Span(y_rows.start + suspects.j, 1), columns)
+            total = lanes.reduce(
+                &self.metric.terms, x.values, y.values, columns.count, columns.count > SEGMENT
+            )
+            if self.plain_floor <= total < INFINITY:
+                settle_suspect(&suspects, self.metric.distance(total))
+            else:
+                left = True
+        return left
+
     cdef Status compute(
         self, int worker_index, Span x_block, Span x_strip, Span y_block, Scores* scores
     ) noexcept nogil:
@@ -111,6 +143,8 @@ cdef class Tiles(Blocks):
         cdef Py_ssize_t width = self.x_packer.rows.view.n_columns
         cdef Py_ssize_t n_bytes = x_strip.count * self.y_block * size
         cdef Terms terms = self.terms
+        cdef Block* results = &scores.block
+        cdef bint prefetches = results.values and not (worker.totals or worker.results)
         cdef Span columns
         if self.x_packer.take(worker.x.packing, x_block):
             worker.x.segment = -1
@@ -126,7 +160,7 @@ cdef class Tiles(Blocks):
             strip.n_rows = x_strip.count
             if terms.weights:
                 terms.weights = <const char*>self.terms.weights + columns.start * size
-            self.tile(&terms, &strip, worker.panels, &sums)
+            self.tile(&terms, &strip, worker.panels, &sums, results if prefetches else NULL)
             if worker.totals:
                 lanes.merge(terms.step, &sums, worker.totals, <char*>worker.totals + n_bytes)
         if worker.totals:
@@ -139,7 +173,12 @@ cdef class Tiles(Blocks):
         if self.has_terms:
             finish.x_terms = <char*>worker.x.terms + first * self.kernels.itemsize
             finish.y_terms = worker.y.terms
-        scores[0] = Scores(sums, self.kernels.finish(&finish, &sums), NULL, NULL)
+        if not results.values:
+            results[0] = sums
+        scores.has_suspects = self.kernels.finish(&finish, &sums, results)
+        if scores.has_suspects and self.sample is not None:
+            scores.has_suspects = self.subtract_close_pairs(worker, results, x_strip, y_block)
+        scores.x_lengths = scores.y_lengths = NULL
         if worker.x.packing.lengths:
             scores.x_lengths = worker.x.packing.lengths + first
             scores.y_lengths = worker.y.packing.lengths
@@ -163,7 +202,9 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     elif metric.needs_exact_integers(x, y):
         return None
     else:
-        use_numbers(tiles, (single or counts_fit) and metric.suits_float32(x, y), single, purpose)
+        # For a matrix only Y's range counts; rows of X beyond it become suspects.
+        in_range = fits_float32(x) and metric.suits_float32(x if purpose == SEARCH else y, y)
+        use_numbers(tiles, (single or counts_fit) and in_range, single, purpose)
 
     if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
         tiles.weights = metric.weights.astype(np.float32)
@@ -223,21 +264,24 @@ cdef double product_error(Py_ssize_t width, bint single) noexcept:
 
 
 cdef int consider_products(Tiles tiles, bint single) except -1:
-    """Take squared distances from centred dot products, if few pairs would need the scorer.
+    """Take squared distances from centred dot products, if few pairs are close.
 
     A product is one instruction and a squared difference two, but |x|² + |y|² - 2 x·y has an
     error of up to e (|x|² + |y|²), where e adds the rounding of the centred rows and of their
     lengths to that of the product. Pairs too close for that are suspects.
     """
     cdef Py_ssize_t width = tiles.metric.n_columns
-    if width < LEAST_COLUMNS_FOR_PRODUCTS or tiles.y.view.n_rows < 64:
+    if width < LEAST_COLUMNS_FOR_PRODUCTS or tiles.y.view.n_rows < 256:
         return 0
     cdef double length_error = (SEGMENT / 32 + width / <double>SEGMENT) * roundoff(False)
     cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error
     cdef double slack = error / tiles.metric.total_tolerance(single)
     cdef Sample sample = sample_rows(tiles.metric, tiles.y, 32)
-    if sample is not None and sample.share_of_close_pairs(slack) <= 0.01:
+    if sample is not None and sample.share_of_close_pairs(slack) <= 0.04:
         tiles.sample, tiles.has_terms = sample, True
+        tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, width)
+        tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, width)
+        tiles.plain_floor = tiles.finish.floor
         tiles.x_packer.reframe(Frame(sample.centre, 1))
         tiles.y_packer.reframe(Frame(sample.centre, 1))
         tiles.terms.step, tiles.finish.scale, tiles.finish.slack = PRODUCT, -2, slack

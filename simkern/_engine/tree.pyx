@@ -114,7 +114,7 @@ cdef void enclose(Level* level, Py_ssize_t node, Py_ssize_t width) noexcept nogi
     """Put a node's box in the level above; the last one fills the spare places there too."""
     cdef Level* above = level + 1
     cdef const double* lows = level.lows + node * FAN_OUT * width
-    cdef const double* highs = level.highs + node * FAN_OUT * width if level.highs else lows
+    cdef const double* highs = (level.highs or level.lows) + node * FAN_OUT * width
     cdef Py_ssize_t i, k, place, stop = node + 1
     cdef int64_t earliest = INT64_MAX
     cdef double low, high

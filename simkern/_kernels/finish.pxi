@@ -1,4 +1,4 @@
-# From sums to results, in place, as the Finish struct describes.
+# From sums to results, in place or not, as the Finish struct describes.
 # Whole vectors are read and written, so rows and `y_terms` need their padding.
 
 from libc.math cimport NAN, asin
@@ -46,7 +46,9 @@ cdef inline vec evaluate(
     return total
 
 
-cdef inline bint finish_with(Formula formula, const Finish* how, const Block* sums) noexcept nogil:
+cdef inline bint finish_with(
+    Formula formula, const Finish* how, const Block* sums, const Block* results
+) noexcept nogil:
     cdef const real* x_terms = <const real*>how.x_terms
     cdef const real* y_terms = <const real*>how.y_terms
     cdef vec scale = v_splat(how.scale), slack = v_splat(how.slack), floor = v_splat(how.floor)
@@ -55,12 +57,14 @@ cdef inline bint finish_with(Formula formula, const Finish* how, const Block* su
     cdef bint checked = how.checked
     cdef uint32_t suspects = 0, found
     cdef Exponent exponent
-    cdef real* row
+    cdef const real* row
+    cdef real* out
     exponent.p = how.parameter
     if formula == POWER:
         exponent = split_exponent(how.parameter)
     for i in range(sums.n_rows):
-        row = <real*>sums.values + i * sums.stride
+        row = <const real*>sums.values + i * sums.stride
+        out = <real*>results.values + i * results.stride
         if y_terms:
             x_term = v_splat(x_terms[i])
         for j from 0 <= j < n by LANES:
@@ -76,26 +80,26 @@ cdef inline bint finish_with(Formula formula, const Finish* how, const Block* su
                 result = v_select(v_less(v_abs(total), least), v_splat(NAN), result)
                 found = v_mask_bits(v_not_equal(result, result))
                 suspects |= found if j + LANES <= n else found & ((1u << (n - j)) - 1)
-            v_store(row + j, result)
+            v_store(out + j, result)
     return suspects != 0
 
 
-cdef bint finish(const Finish* how, const Block* sums) noexcept nogil:
+cdef bint finish(const Finish* how, const Block* sums, const Block* results) noexcept nogil:
     """Return whether any result is a suspect."""
     if how.formula == SQUARE_ROOT:
-        return finish_with(SQUARE_ROOT, how, sums)
+        return finish_with(SQUARE_ROOT, how, sums, results)
     if how.formula == POWER:
-        return finish_with(POWER, how, sums)
+        return finish_with(POWER, how, sums, results)
     if how.formula == FRACTION:
-        return finish_with(FRACTION, how, sums)
+        return finish_with(FRACTION, how, sums, results)
     if how.formula == ANGULAR:
-        return finish_with(ANGULAR, how, sums)
+        return finish_with(ANGULAR, how, sums, results)
     if how.formula == JACCARD:
-        return finish_with(JACCARD, how, sums)
+        return finish_with(JACCARD, how, sums, results)
     if how.formula == ARC:
-        return finish_with(ARC, how, sums)
+        return finish_with(ARC, how, sums, results)
     if how.formula == EXPONENTIAL:
-        return finish_with(EXPONENTIAL, how, sums)
+        return finish_with(EXPONENTIAL, how, sums, results)
     if how.formula == HYPERBOLIC_TANGENT:
-        return finish_with(HYPERBOLIC_TANGENT, how, sums)
-    return finish_with(IDENTITY, how, sums)
+        return finish_with(HYPERBOLIC_TANGENT, how, sums, results)
+    return finish_with(IDENTITY, how, sums, results)

@@ -47,14 +47,14 @@ include "tile.pxi"
 
 
 cdef void tile(
-    const Terms* terms, const Block* x, const void* panels, const Block* sums
+    const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
 ) noexcept nogil:
     if terms.step == BYTE_PRODUCTS:
-        tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums)
+        tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_MAXIMA:
-        tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums)
+        tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums, next)
     else:
-        tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums)
+        tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
 
 
 cdef inline uint64_t pack_64(const uint8_t* flags) noexcept nogil:

@@ -29,6 +29,11 @@ ctypedef fused Stored:
     double
 
 
+cdef inline vec load_up_to(const real* values, Py_ssize_t n) noexcept nogil:
+    """A vector of which only the first n lanes, if that is fewer, are read; the rest are zero."""
+    return v_load(values) if n >= LANES else v_load_first(values, max(n, 0))
+
+
 cdef inline float half_to_float(uint16_t half) noexcept nogil:
     # With the fields shifted into place, 2**112 corrects the bias, of subnormals too.
     cdef uint32_t bits = (<uint32_t>(half & 0x7fff) << 13) | (<uint32_t>(half & 0x8000) << 16)
@@ -95,7 +100,7 @@ cdef void gather_bits(
         source = view.values + (rows.start + row) * view.row_stride
         for k in range(columns.count):
             column = columns.start + k
-            out[row * stride + k] = (source[(column >> 3) * view.column_stride] >> (~column & 7)) & 1
+            out[row * stride + k] = source[(column >> 3) * view.column_stride] >> (~column & 7) & 1
 
 
 cdef void gather(
@@ -211,10 +216,8 @@ cdef bint survey(const void* source, Py_ssize_t n, double* least, double* most) 
     cdef vec zero = v_splat(0), low = v_splat(INFINITY), high = zero, poison = zero, size
     cdef Py_ssize_t k
     cdef bint finite = True
-    memset(lanes[0], 0, sizeof(lanes[0]))
-    memcpy(lanes[0], values + n - n % LANES, n % LANES * sizeof(real))
     for k from 0 <= k < n by LANES:
-        size = v_abs(v_load(values + k if k + LANES <= n else &lanes[0][0]))
+        size = v_abs(load_up_to(values + k, n - k))
         low = v_min(low, v_select(v_less(zero, size), size, v_splat(INFINITY)))
         high = v_max(high, size)
         poison = v_fma(size, zero, poison)

@@ -67,35 +67,36 @@ cdef inline vec lanes_as_reals(Step step, vec lanes) noexcept nogil:
 
 
 cdef inline void tile_weighted_or_not(
-    Step step, const Terms* terms, const Block* x, const void* panels, const Block* sums
+    Step step, const Terms* terms, const Block* x, const void* panels, const Block* sums,
+    const Block* next,
 ) noexcept nogil:
     cdef Exponent exponent
     if step == WHOLE_POWER or step == REAL_POWER:
         exponent = split_exponent(terms.p)
     if terms.weights and step != PRODUCT:
-        tile_block(step, True, <const real*>terms.weights, &exponent, x, panels, sums)
+        tile_block(step, True, <const real*>terms.weights, &exponent, x, panels, sums, next)
     else:
-        tile_block(step, False, NULL, &exponent, x, panels, sums)
+        tile_block(step, False, NULL, &exponent, x, panels, sums, next)
 
 
 cdef void tile(
-    const Terms* terms, const Block* x, const void* panels, const Block* sums
+    const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
 ) noexcept nogil:
     if terms.step == PRODUCT:
-        tile_weighted_or_not(PRODUCT, terms, x, panels, sums)
+        tile_weighted_or_not(PRODUCT, terms, x, panels, sums, next)
     elif terms.step == SQUARED_DIFFERENCE:
-        tile_weighted_or_not(SQUARED_DIFFERENCE, terms, x, panels, sums)
+        tile_weighted_or_not(SQUARED_DIFFERENCE, terms, x, panels, sums, next)
     elif terms.step == ABSOLUTE_DIFFERENCE:
-        tile_weighted_or_not(ABSOLUTE_DIFFERENCE, terms, x, panels, sums)
+        tile_weighted_or_not(ABSOLUTE_DIFFERENCE, terms, x, panels, sums, next)
     elif terms.step == LARGEST_DIFFERENCE:
-        tile_weighted_or_not(LARGEST_DIFFERENCE, terms, x, panels, sums)
+        tile_weighted_or_not(LARGEST_DIFFERENCE, terms, x, panels, sums, next)
     elif terms.step == CUBED_DIFFERENCE:
-        tile_weighted_or_not(CUBED_DIFFERENCE, terms, x, panels, sums)
+        tile_weighted_or_not(CUBED_DIFFERENCE, terms, x, panels, sums, next)
     elif terms.step == WHOLE_POWER:
-        tile_weighted_or_not(WHOLE_POWER, terms, x, panels, sums)
+        tile_weighted_or_not(WHOLE_POWER, terms, x, panels, sums, next)
     elif terms.step == REAL_POWER:
-        tile_weighted_or_not(REAL_POWER, terms, x, panels, sums)
+        tile_weighted_or_not(REAL_POWER, terms, x, panels, sums, next)
     elif terms.step == NOT_EQUAL:
-        tile_weighted_or_not(NOT_EQUAL, terms, x, panels, sums)
+        tile_weighted_or_not(NOT_EQUAL, terms, x, panels, sums, next)
     else:
-        tile_weighted_or_not(BITS_DIFFER, terms, x, panels, sums)
+        tile_weighted_or_not(BITS_DIFFER, terms, x, panels, sums, next)

@@ -47,6 +47,29 @@ cdef inline vec exact_term(Step step, vec x, vec y, const Exponent* exponent) no
     return v_load(lanes)
 
 
+cdef inline void add_terms(
+    Step step, bint compensated, const Exponent* exponent, const real* x, const real* y,
+    const real* weights, Py_ssize_t start, Py_ssize_t n, vec* totals, vec* carries,
+) noexcept nogil:
+    """Add n <= SCORE_LANES columns to their running sums."""
+    cdef Py_ssize_t k
+    cdef vec part
+    cdef int j
+    for j in range(SCORE_LANES // LANES):
+        k = start + j * LANES
+        part = exact_term(
+            step, load_up_to(x + k, n - j * LANES), load_up_to(y + k, n - j * LANES), exponent
+        )
+        if weights:
+            part = v_mul(part, load_up_to(weights + k, n - j * LANES))
+        if step == LARGEST_DIFFERENCE:
+            totals[j] = v_max_abs(totals[j], part)
+        elif compensated:
+            totals[j] = add_compensated(totals[j], part, &carries[j])
+        else:
+            totals[j] = v_add(totals[j], part)
+
+
 cdef inline double reduce_step(
     Step step, const Terms* terms, const real* x, const real* y, Py_ssize_t n, bint compensated
 ) noexcept nogil:
@@ -55,23 +78,14 @@ cdef inline double reduce_step(
     cdef vec carries[SCORE_LANES]
     cdef real lanes[SCORE_LANES]
     cdef Exponent exponent = exact_exponent(step, terms)
-    cdef Py_ssize_t start, k
-    cdef vec part
+    cdef Py_ssize_t start, whole = n - n % SCORE_LANES
     cdef int j
     for j in range(SCORE_LANES // LANES):
         totals[j] = carries[j] = v_splat(0)
-    for start from 0 <= start < n by SCORE_LANES:
-        for j in range(SCORE_LANES // LANES):
-            k = start + j * LANES
-            part = exact_term(step, v_load(x + k), v_load(y + k), &exponent)
-            if weights:
-                part = v_mul(part, v_load(weights + k))
-            if step == LARGEST_DIFFERENCE:
-                totals[j] = v_max_abs(totals[j], part)
-            elif compensated:
-                totals[j] = add_compensated(totals[j], part, &carries[j])
-            else:
-                totals[j] = v_add(totals[j], part)
+    for start from 0 <= start < whole by SCORE_LANES:
+        add_terms(step, compensated, &exponent, x, y, weights, start, SCORE_LANES, totals, carries)
+    if whole < n:
+        add_terms(step, compensated, &exponent, x, y, weights, whole, n - whole, totals, carries)
     for j in range(SCORE_LANES // LANES):
         v_store(lanes + j * LANES, v_add(totals[j], carries[j]))
     if step == LARGEST_DIFFERENCE:
@@ -88,7 +102,7 @@ cdef inline double reduce_step(
 cdef double reduce(
     const Terms* terms, const void* x_row, const void* y_row, Py_ssize_t n, bint compensated
 ) noexcept nogil:
-    """One pair's sum over rows that are padded with zeros to a multiple of SCORE_LANES.
+    """One pair's sum.
 
     The order of the additions is fixed and none is fused, so every instruction set gives the
     same bits. A term of zero changes nothing, so sparse rows may leave theirs out.

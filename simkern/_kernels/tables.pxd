@@ -169,7 +169,7 @@ cdef enum:
 
 
 ctypedef void (*Tile)(
-    const Terms* terms, const Block* x, const void* panels, const Block* sums
+    const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
 ) noexcept nogil
 
 
@@ -187,7 +187,7 @@ cdef struct FloatKernels:
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
     void (*overlap)(const Terms*, const Overlap*, Py_ssize_t n, const Block* sums) noexcept nogil
     double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
-    bint (*finish)(const Finish*, const Block* sums) noexcept nogil
+    bint (*finish)(const Finish*, const Block* sums, const Block* results) noexcept nogil
     Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, int32_t* found) noexcept nogil
     uint32_t (*reach)(
         const Terms*, const void* x, const void* lows, const void* highs, Py_ssize_t n,

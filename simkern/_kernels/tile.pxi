@@ -63,11 +63,14 @@ cdef inline void tile_sums(
 
 cdef inline void tile_block(
     Step step, bint weighted, const Lane* weights, const Exponent* exponent, const Block* x,
-    const void* panels, const Block* sums,
+    const void* panels, const Block* sums, const Block* next,
 ) noexcept nogil:
-    """Fill `sums` with the sums of the rows of `x` against the first rows of the panels."""
+    """Fill `sums` with the sums of the rows of `x` against the first rows of the panels.
+
+    `next`, unless it is NULL, is where the results will go. It is fetched meanwhile.
+    """
     cdef Py_ssize_t depth = x.n_columns, x_stride = x.stride, stride = sums.stride
-    cdef Py_ssize_t i = 0, j, n_y = sums.n_columns
+    cdef Py_ssize_t i = 0, j, row, k, n_y = sums.n_columns
     cdef const Lane* rows
     cdef const Lane* panel
     cdef real* out
@@ -81,6 +84,10 @@ cdef inline void tile_block(
         while j < n_y:
             panel = <const Lane*>panels + (j - j % PANEL_ROWS) * depth + j % PANEL_ROWS
             out = <real*>sums.values + i * stride + j
+            if next:
+                for row in range(i, i + (TILE_ROWS if tall else 1)):
+                    for k from j <= k < j + PANEL_ROWS by 64 // sizeof(real):
+                        prefetch(<const real*>next.values + row * next.stride + k)
             if not tall:
                 tile_sums(
                     step, weighted, 1, TILE_VECTORS, weights, exponent, rows, x_stride, panel,
