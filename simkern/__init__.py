@@ -1,6 +1,7 @@
 """Similarity kernels for multicore CPUs: pairwise distances, exact neighbours and MinHash."""
 
 from simkern._distances import paired_distances, pairwise_distances, pairwise_kernels, pdist
+from simkern._index import Index
 from simkern._isa import info
 from simkern._minhash import minhash
 from simkern._packed_bits import PackedBits
@@ -9,6 +10,7 @@ from simkern._similar_pairs import similar_pairs
 from simkern._version import __version__
 
 __all__ = [
+    "Index",
     "PackedBits",
     "__version__",
     "info",

@@ -98,14 +98,14 @@ class Ids:
 
 def as_ids(ids: IdsLike, name: str = "ids") -> Integers:
     """One id or any collection of them, as a new 1-D array."""
-    if isinstance(ids, Iterable) and not hasattr(ids, "__array__"):
-        ids = list(ids)
-    array = np.atleast_1d(np.asarray(ids))
+    is_collection = isinstance(ids, Iterable) and not hasattr(ids, "__array__")
+    given: Any = list(ids) if is_collection else ids  # type: ignore[arg-type]
+    array = np.atleast_1d(np.asarray(given))
     if array.ndim != 1:
         raise ValueError(f"{name} must be 1-D, not of shape {array.shape}")
     if array.dtype.kind not in "iu":
         # NumPy makes floats or objects of Python integers that share no integer dtype.
-        array = np.array(ids, dtype=object, ndmin=1)
+        array = np.array(given, dtype=object, ndmin=1)
         for value in array:
             if isinstance(value, bool) or not isinstance(value, Integral):
                 raise TypeError(f"{name} must hold integers, but has {value!r}")

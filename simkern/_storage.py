@@ -33,9 +33,24 @@ _PIECE = 1 << 20  # values or bytes handled at a time
 _DTYPES = {dtype.name: dtype for dtype in SUPPORTED_DTYPES}
 
 
+class Selection(NamedTuple):
+    """Stands for ``array[keep]``, which can be written without being built."""
+
+    array: NDArray[Any]
+    keep: NDArray[np.bool_]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.array.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return int(np.count_nonzero(self.keep)), *self.array.shape[1:]
+
+
 class Contents(NamedTuple):
     metadata: dict[str, Any]
-    arrays: Mapping[str, NDArray[Any]]
+    arrays: Mapping[str, Any]  # arrays; for writing, selections too
 
 
 def write_file(path: PathLike, kind: str, contents: Contents) -> None:
@@ -89,8 +104,13 @@ def _encode_header(kind: str, contents: Contents) -> bytes:
     return json.dumps(header, allow_nan=False).encode()
 
 
-def _encode_array(array: NDArray[Any], position: int) -> Iterator[bytes]:
+def _encode_array(array: NDArray[Any] | Selection, position: int) -> Iterator[bytes]:
     yield bytes(-position % _ALIGNMENT)
+    if isinstance(array, Selection):
+        step = 1 + _PIECE // max(array.array[:1].size, 1)
+        for start in range(0, len(array.keep), step):
+            yield from _encode_array(array.array[start:][:step][array.keep[start:][:step]], 0)
+        return
     pieces: Any = np.nditer(
         array,
         ["external_loop", "buffered", "zerosize_ok"],

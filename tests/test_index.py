@@ -3,6 +3,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -293,3 +294,55 @@ def test_adds_from_several_threads_get_their_own_ids():
         ids = np.concatenate(list(pool.map(index.add, rows)))
     assert_identical(np.sort(ids), np.arange(400))
     assert_identical(index.search(rows.reshape(-1, 1), 1).indices[:, 0], ids)
+
+
+def test_ids_past_a_mask_and_ids_not_held_are_not_allowed():
+    index = Index(LINE, ids=[0, 1, 2, 2**62, 4, 5])
+    index.remove([1])
+    mask = np.ones(3, bool)
+    for allow in (mask, mask[None], sparse.csr_array(mask[None]), {0, 1, 2, 99}):
+        assert index.search([9], 3, allow=allow).indices.tolist() == [2, 0, -1]
+    for nothing in ([], mask[:0], mask[None, :0]):
+        assert index.search([9], 1, allow=nothing).indices.tolist() == [-1]
+
+
+@over("kind", KINDS)
+@over("share", [0.003, 0.1, 0.7])
+def test_filters_span_segments_and_skip_removed_rows(rng, kind, share):
+    dtype, n_columns, form = kind
+    X, Y = (random_rows(rng, n, n_columns, dtype) for n in (9, 12_000))
+    index = Index(form(Y[:10_000]))
+    index.add(form(Y[10_000:]), ids=np.arange(12_000, 10_000, -1))
+    ids = index.ids
+    index.remove(ids[::7])
+    mask = rng.random(12_001) < share
+    kept = mask[ids] & (np.arange(12_000) % 7 > 0)
+    grid = np.tile(mask, (9, 1))
+    for allow in (mask, mask.nonzero()[0], grid, sparse.csr_array(grid)):
+        assert_holds(index, form(X), form(Y[kept]), ids[kept], allow=allow)
+
+
+def test_large_integers_stay_exact_beside_floats():
+    index = Index(np.int64([[2**60], [2**60 + 1]]))
+    index.add([[0.5]])
+    index.add(np.uint64([[2**63 + 1]]))
+    index.add(np.int8([[-1]]))
+    assert index.search(np.int64([2**60 + 1]), 2).distances.tolist() == [0, 1]
+    assert index.search(np.uint64([2**63]), 1).distances.tolist() == [1]
+    assert index.search([0], 2).distances.tolist() == [0.5, 1]
+
+
+def test_rows_added_one_by_one_are_copied_few_times_into_few_segments(rng):
+    index, n_copied, rows = Index(), 0, rng.random((2000, 1, 2048))
+    for row in rows:
+        index.add(row)
+        n_copied += index._snapshot.segments[-1].ids.n_rows
+        assert len(index._snapshot.segments) <= 6
+    assert n_copied < 20 * len(rows)
+
+
+@over("n_threads", [0, 1.5])
+def test_a_bad_thread_count_is_refused_by_every_method(n_threads):
+    for call in (Index().add, Index(LINE).remove, partial(Index().search, k=1)):
+        with pytest.raises((TypeError, ValueError), match="n_threads"):
+            call(LINE.astype(np.uint8), n_threads=n_threads)
