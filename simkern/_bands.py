@@ -11,10 +11,6 @@ from simkern._engine.band_join import BandProbe, link_sets
 from simkern._engine.sets import Sets
 from simkern._engine.sketch import write_band_keys
 
-# Slots are slightly dependent, which lowers a band's chance of matching by a share of at most
-# about 0.2 * depth * (1 - J) / (J * n_bands). With this many bands that is a few percent, which
-# aiming at half the permitted miss rate more than covers.
-_LEAST_BANDS = 16
 _MOST_DEPTH = 32
 
 
@@ -39,6 +35,11 @@ def bandings(jaccard: float, recall: float, most_slots: int) -> Iterator[Banding
     """The ways to find a pair of this Jaccard similarity with probability `recall`.
 
     Each is deeper than the last: it costs more, and lets fewer dissimilar sets through.
+
+    Independent slots would miss a pair with probability ``(1 - jaccard**depth) ** n_bands``. But
+    two slots that members fall in cannot share a winner, which gives them a correlation of down
+    to -0.41 / n_slots. To first order that raises the miss rate by at most a tenth, so aiming at
+    half the permitted rate is ample.
     """
     if jaccard == 1:  # equal sets agree in every slot
         yield Banding(1, 4 * _MOST_DEPTH)
@@ -46,9 +47,9 @@ def bandings(jaccard: float, recall: float, most_slots: int) -> Iterator[Banding
     for depth in range(1, _MOST_DEPTH + 1):
         per_band = -math.log1p(-(jaccard**depth))
         needed = -math.log((1 - recall) / 2) if recall < 1 else math.inf
-        if max(needed, _LEAST_BANDS * per_band) > most_slots // depth * per_band:
+        if needed > most_slots // depth * per_band:
             return
-        yield Banding(max(_LEAST_BANDS, math.ceil(needed / per_band)), depth)
+        yield Banding(math.ceil(needed / per_band), depth)
 
 
 class BandTable:

@@ -1,5 +1,6 @@
 """Setting copies of a set aside during a join, whose work would grow with their square."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ from numpy.typing import NDArray
 from simkern._engine.set_passes import fingerprints, take_sets
 from simkern._engine.set_probe import PAIR, ListedProbe
 from simkern._engine.sets import Sets
+from simkern._set_input import sample
 
-_HARMLESS_COPIES = 4  # of the average set
+_HARMLESS_COPIES = 8  # of the average set
 
 
 class Groups(NamedTuple):
@@ -22,14 +24,9 @@ class Groups(NamedTuple):
 
 def group_copies(sets: Sets, n_threads: int | None) -> Groups:
     """Group equal sets, whose members must rise, if there are enough of them to matter."""
-    prints = fingerprints(sets, n_threads)
-    ordered = np.sort(prints)
-    repeats = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-    if len(repeats) == 0 or (
-        np.square(np.unique(repeats, return_counts=True)[1]).sum() <= _HARMLESS_COPIES * len(sets)
-    ):
+    if not _has_many_copies(sets, n_threads):
         return Groups(sets)
-
+    prints = fingerprints(sets, n_threads)
     _, firsts, inverse = np.unique(prints, return_index=True, return_inverse=True)
     leaders = np.arange(len(sets))
     later = np.flatnonzero(firsts[inverse] != leaders)
@@ -70,3 +67,10 @@ def spread_self_pairs(pairs: NDArray[np.void], groups: Groups, ordered: bool) ->
     left, right = between["left"], between["right"]
     left[:], right[:] = np.minimum(left, right), np.maximum(left, right)
     return np.concatenate([between, within[within["left"] < within["right"]]])
+
+
+def _has_many_copies(sets: Sets, n_threads: int | None) -> bool:
+    some = sample(sets, 2 * math.isqrt(len(sets)) + _HARMLESS_COPIES, n_threads)
+    prints = np.sort(fingerprints(some, n_threads)[some.sizes > 0])
+    n_equal_pairs = int((np.arange(len(prints)) - np.searchsorted(prints, prints)).sum())
+    return 2 * n_equal_pairs * len(sets) > _HARMLESS_COPIES * len(some) ** 2

@@ -15,10 +15,10 @@ from simkern._bands import Banding, BandTable, bandings
 from simkern._engine.band_join import self_probe
 from simkern._engine.prefix_join import PrefixIndex, PrefixProbe
 from simkern._engine.prefixes import Frequencies
-from simkern._engine.set_passes import take_sets
 from simkern._engine.set_probe import Probe
 from simkern._engine.sets import Sets
 from simkern._engine.sketch import write_band_keys
+from simkern._set_input import sample
 from simkern._table import Pairs
 
 _MOST_SLOTS = 1024
@@ -41,7 +41,7 @@ class Join:
         """The cheapest way to reach `recall`; None if that is the exact join."""
         # The least Jaccard similarity of a pair, which has one set inside the other.
         jaccard = {"jaccard": self.threshold, "cosine": self.threshold**2}.get(self.metric, 0)
-        options = _worth_trying(list(bandings(jaccard, recall, _MOST_SLOTS)))
+        options = _worth_trying(jaccard, recall)
         n_pairs = len(self.y) * len(self.y if self.x is None else self.x)
         exact_cost = self._fixed_cost(None)
         if not options or n_pairs == 0 or exact_cost + n_pairs < _COST_OF_CHOOSING:
@@ -49,7 +49,8 @@ class Join:
 
         # The rest of the cost grows with the number of pairs, of which a sample has enough.
         size = 3 * math.isqrt(len(self.y) + len(self.x or ()))
-        x, y = None if self.x is None else self._sample(self.x, size), self._sample(self.y, size)
+        x = None if self.x is None else sample(self.x, size, self.n_threads)
+        y = sample(self.y, size, self.n_threads)
         scale = n_pairs / (len(y) * len(y if x is None else x))
         fixed_costs = {None: exact_cost} | {option: self._fixed_cost(option) for option in options}
         best, least = None, math.inf
@@ -89,16 +90,9 @@ class Join:
         per_set = 0.6 * banding.n_slots + 10 * banding.n_bands
         return n_sets * per_set + n_members * (1.2 + 0.025 * n_open)
 
-    def _sample(self, sets: Sets, size: int) -> Sets:
-        if len(sets) <= size:
-            return sets
-        # Multiples of the golden ratio spread evenly, and fall in step with no pattern of rows.
-        rows = np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * len(sets)).astype(np.intp))
-        return take_sets(sets, rows, self.n_threads)
-
 
 def exact_join_cost(n_sets: int, n_members: int, threshold: float) -> float:
-    return 80 * n_sets + (5 + 30 * (1 - threshold)) * n_members
+    return 80 * n_sets + (6 + 35 * (1 - threshold)) * n_members
 
 
 def sorted_pairs(pairs: NDArray[np.void]) -> Pairs:
@@ -109,10 +103,11 @@ def sorted_pairs(pairs: NDArray[np.void]) -> Pairs:
     return Pairs(keys >> 32, keys & 0xFFFFFFFF, pairs["similarity"][order])
 
 
-def _worth_trying(options: list[Banding]) -> list[Banding]:
-    """The deepest of each run whose numbers of bands are much the same."""
+def _worth_trying(jaccard: float, recall: float) -> list[Banding]:
+    """A few bandings of clearly different costs, leaving out those too shallow to filter."""
+    options = list(bandings(jaccard, recall, _MOST_SLOTS))
     kept: list[Banding] = []
-    for option in reversed(options):
-        if not kept or option.n_bands < 0.8 * kept[-1].n_bands:
+    for option in options:
+        if jaccard**option.depth <= 0.5 and (not kept or option.n_slots > 1.5 * kept[-1].n_slots):
             kept.append(option)
-    return kept
+    return kept or options[-1:]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from simkern._engine.rows import SUPPORTED_DTYPES, Rows
-from simkern._engine.set_passes import sort_sets
+from simkern._engine.set_passes import sort_sets, take_sets
 from simkern._engine.sets import Sets, sets_of_bits
 from simkern._engine.tokens import TokenReader
 from simkern._rows import as_rows, is_sparse
@@ -45,6 +45,15 @@ def concatenate(parts: list[Sets]) -> Sets:
         return parts[0]
     offsets = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]), dtype=np.int64)
     return Sets(offsets, np.concatenate([part.members for part in parts]), parts[0].n_columns)
+
+
+def sample(sets: Sets, size: int, n_threads: int | None) -> Sets:
+    """About `size` of the sets, the same ones every time."""
+    if len(sets) <= size:
+        return sets
+    # Multiples of the golden ratio spread evenly, and fall in step with no pattern of rows.
+    rows = np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * len(sets)).astype(np.intp))
+    return take_sets(sets, rows, n_threads)
 
 
 def with_one_member_type(x: Sets, y: Sets) -> tuple[Sets, Sets]:

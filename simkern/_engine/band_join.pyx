@@ -177,7 +177,7 @@ cdef class BandProbe(Probe):
         while n_chains:
             if not make_room(prober, n_chains):
                 return False
-            prober.cost += 4 * n_chains
+            prober.cost += 6 * n_chains
             n_left = 0
             for k in range(n_chains):
                 band, other = chains[k].band, chains[k].row

@@ -17,9 +17,9 @@ from simkern._engine.rows cimport span_of
 from simkern._engine.set_probe cimport (
     Probe, Prober, add_if_new, forget_seen, make_room, measure_of
 )
-from simkern._engine.sets cimport Sets, set_kernels
+from simkern._engine.sets cimport Sets
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._kernels.set_tables cimport CONTAINMENT, Measure, SetKernels
+from simkern._kernels.set_tables cimport CONTAINMENT, Measure
 from simkern._kernels.tables cimport Span
 
 
@@ -168,10 +168,9 @@ cdef class PrefixProbe(Probe):
 
     cdef PrefixIndex index
     cdef Prefixes left, right
-    cdef const SetKernels* kernels
 
     def __init__(self, Sets x, PrefixIndex index, n_threads):
-        self.index, self.kernels = index, set_kernels()
+        self.index = index
         self.left = self.right = index.prefixes
         if x is not None:
             self.left = prefixes_of(x, index.frequencies, index.measure, LEFT, n_threads)

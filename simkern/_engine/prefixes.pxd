@@ -2,9 +2,10 @@ from libc.math cimport INFINITY, ceil
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from simkern._engine.memory cimport Arena
-from simkern._engine.set_similarity cimport least_shared
 from simkern._engine.sets cimport Sets
-from simkern._kernels.set_tables cimport CONTAINMENT, JACCARD_INDEX, SET_COSINE, Bitmap, Measure
+from simkern._kernels.set_tables cimport (
+    CONTAINMENT, JACCARD_INDEX, SET_COSINE, Bitmap, Measure, least_shared
+)
 
 
 # Whom a set is to be paired with. That decides how long its prefix must be.

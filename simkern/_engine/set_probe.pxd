@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint64_t
 from simkern._engine.memory cimport Arena, Buffer, reserve
 from simkern._engine.sets cimport Sets
 from simkern._engine.tasks cimport Job, Status
-from simkern._kernels.set_tables cimport Measure
+from simkern._kernels.set_tables cimport Measure, SetKernels
 
 
 cdef struct Prober:
@@ -20,6 +20,7 @@ cdef struct Prober:
 
 cdef class Probe(Job):
     cdef Sets x, y
+    cdef const SetKernels* kernels
     cdef Measure measure
     cdef bint self_join
     cdef bint dry_run

@@ -5,16 +5,16 @@ than 2**31 of them, each with fewer than 2**31 members.
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from simkern._engine.memory cimport ceil_div, clamp
-from simkern._engine.set_similarity cimport least_shared, similarity_of
 from simkern._engine.rows cimport span_of
+from simkern._engine.sets cimport set_kernels
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, count_workers
 from simkern._kernels.set_tables cimport (
-    CONTAINMENT, JACCARD_INDEX, SET_COSINE, SetView, members_of
+    CONTAINMENT, JACCARD_INDEX, SET_COSINE, SetMetric, SetView, least_shared, members_of
 )
 from simkern._kernels.tables cimport Span
 
@@ -53,7 +53,7 @@ cdef class Probe(Job):
 
     cdef int prepare(self, Sets x, Sets y, Measure measure, Py_ssize_t n_probes) except -1:
         """With `x` None, join `y` with itself."""
-        self.self_join = x is None
+        self.self_join, self.kernels = x is None, set_kernels()
         self.x, self.y, self.measure, self.n_probes = y if x is None else x, y, measure, n_probes
         if self.x.view.wide != y.view.wide:
             raise TypeError("the members of both sides must have one type")
@@ -125,25 +125,40 @@ cdef class Probe(Job):
         return pairs
 
 
+cdef inline double similarity_of(
+    SetMetric metric, double shared, double a, double b
+) noexcept nogil:
+    if metric == JACCARD_INDEX:
+        return shared / (a + b - shared)
+    return shared / (sqrt(a * b) if metric == SET_COSINE else a)
+
+
 cdef bint verify(Probe probe, Prober* prober) noexcept nogil:
+    cdef const SetView* x = &probe.x.view
     cdef const SetView* y = &probe.y.view
     cdef const int32_t* candidates = <const int32_t*>prober.candidates.data
-    cdef Py_ssize_t n = prober.n_candidates, a = members_of(&probe.x.view, prober.left).count, b, k
-    cdef double similarity = 0
+    cdef Py_ssize_t n = prober.n_candidates, needed, spare, shared = 0, k
+    cdef Span a = members_of(x, prober.left), b
+    cdef double similarity
     cdef Pair pair
     if not reserve(&prober.pairs, (prober.n_pairs + n) * sizeof(Pair)):
         return False
     for k in range(n):
+        prefetch_line(y.offsets + candidates[min(k + 4, n - 1)])
+        prefetch_line(
+            <const char*>y.members + y.offsets[candidates[min(k + 2, n - 1)]] * (8 if y.wide else 4)
+        )
+        b = members_of(y, candidates[k])
+        needed = least_shared(&probe.measure, a.count, b.count)
+        spare = min(a.count, b.count) - needed
+        if spare < 0:
+            prober.cost += 15
+            continue
         if not probe.dry_run:
-            prefetch_line(y.offsets + candidates[min(k + 4, n - 1)])
-            prefetch_line(
-                <const char*>y.members + (y.offsets[candidates[min(k + 2, n - 1)]] << 2 + y.wide)
-            )
-            similarity = similarity_of(&probe.measure, &probe.x.view, prober.left, y, candidates[k])
+            shared = probe.kernels.count_shared(x, a, y, b, needed)
+        similarity = similarity_of(probe.measure.metric, shared, a.count, b.count)
         if similarity < probe.measure.threshold:
-            # A merge goes on until it has passed the members that the sets can afford to lack.
-            b = members_of(y, candidates[k]).count
-            prober.cost += 30 + 4 * max(0, min(a, b) - least_shared(&probe.measure, a, b))
+            prober.cost += 60 + 3 * spare  # a merge stops once it has passed the spare members
             continue
         pair = Pair(prober.left, candidates[k], similarity)
         if probe.self_join and probe.measure.metric != CONTAINMENT and pair.left > pair.right:

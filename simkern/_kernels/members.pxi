@@ -107,24 +107,3 @@ cdef uint64_t sum_hashes(const SetView* sets, Span members) noexcept nogil:
     for k in range(members.count):
         total += hash_of(sets.members, sets.wide, members.start + k)
     return total
-
-
-cdef Py_ssize_t screen(
-    const Measure* measure, const Bitmap* x, int32_t x_size, const Bitmap* y,
-    const int32_t* y_sizes, int32_t* candidates, Py_ssize_t n,
-) noexcept nogil:
-    """Keep the candidates, positions in `y`, whose bitmaps allow a pair. Return how many."""
-    cdef Py_ssize_t k, word, n_differing, n_kept = 0
-    cdef int32_t candidate
-    cdef double a = x_size, b
-    for k in range(n):
-        candidate = candidates[k]
-        prefetch(y + candidates[min(k + 12, n - 1)])
-        n_differing = 0
-        for word in range(BITMAP_WORDS):
-            n_differing += count_bits(x.words[word] ^ y[candidate].words[word])
-        b = y_sizes[candidate]
-        if may_reach(measure, 0.5 * (a + b - n_differing), a, b):
-            candidates[n_kept] = candidate
-            n_kept += 1
-    return n_kept

@@ -1,5 +1,6 @@
 # What the engine and the sets family agree on.
 
+from libc.math cimport ceil, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from simkern._kernels.tables cimport Span
@@ -61,6 +62,16 @@ cdef inline bint may_reach(
     return shared >= measure.relaxed * a
 
 
+cdef inline Py_ssize_t least_shared(const Measure* measure, double a, double b) noexcept nogil:
+    """Sets of a and b members that are a pair have at least this many in common."""
+    cdef double scale = a
+    if measure.metric == JACCARD_INDEX:
+        scale = (a + b) / (1 + measure.relaxed)
+    elif measure.metric == SET_COSINE:
+        scale = sqrt(a * b)
+    return max(<Py_ssize_t>ceil(measure.relaxed * scale), 1)
+
+
 cdef enum:
     BITMAP_WORDS = 8
 
@@ -85,4 +96,7 @@ cdef struct SetKernels:
     Py_ssize_t (*screen)(
         const Measure*, const Bitmap* x, int32_t x_size, const Bitmap* y, const int32_t* y_sizes,
         int32_t* candidates, Py_ssize_t n,
+    ) noexcept nogil
+    Py_ssize_t (*count_shared)(
+        const SetView* x, Span a, const SetView* y, Span b, Py_ssize_t needed
     ) noexcept nogil

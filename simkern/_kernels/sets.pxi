@@ -13,6 +13,7 @@ from simkern._kernels.tables cimport Span
 
 include "members.pxi"
 include "sketch.pxi"
+include "compare_sets.pxi"
 
 cdef SetKernels kernels
 kernels.within = within
@@ -24,4 +25,5 @@ kernels.rising = rising
 kernels.hash_members = hash_members
 kernels.sum_hashes = sum_hashes
 kernels.screen = screen
+kernels.count_shared = count_shared
 table = PyCapsule_New(&kernels, NULL, NULL)

@@ -59,8 +59,11 @@ cdef inline void offer(uint32_t* signature, uint32_t slot, uint32_t value) noexc
 
 
 cdef inline void scatter(const Hashed* hashed, Span members, uint32_t* signature) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(members.start, members.start + members.count):
+    cdef Py_ssize_t end = members.start + members.count, first, k
+    for first from members.start <= first <= end - 4 by 4:
+        for k in range(4):
+            offer(signature, hashed.slots[first + k], hashed.values[first + k])
+    for k in range(end - members.count % 4, end):
         offer(signature, hashed.slots[k], hashed.values[k])
 
 
@@ -247,10 +250,9 @@ cdef void fold_bands(
 ) noexcept nogil:
     """Hash each band's slots into a key. Band b has slots b, b + n_bands, b + 2 n_bands, ..."""
     cdef Py_ssize_t band, level
+    cdef uint64_t key
     for band in range(n_bands):
-        keys[band] = signature[band]
-    for level in range(1, depth):
-        for band in range(n_bands):
-            keys[band] = keys[band] * 0xd1342543de82ef95ULL + signature[level * n_bands + band]
-    for band in range(n_bands):
-        keys[band] = mix(keys[band])
+        key = 0
+        for level in range(depth):
+            key = key * 0xd1342543de82ef95ULL + signature[level * n_bands + band]
+        keys[band] = mix(key)
