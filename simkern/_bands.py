@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.band_join import BandProbe, link_sets
 from simkern._engine.sets import Sets
 from simkern._engine.sketch import write_band_keys
 
@@ -24,10 +23,12 @@ class Banding(NamedTuple):
     def n_slots(self) -> int:
         return self.n_bands * self.depth
 
-    def keys(self, sets: Sets, seed: int, n_threads: int | None) -> NDArray[np.uint32]:
+    def keys(
+        self, sets: Sets, seed: int, n_threads: int | None, progress: bool = False
+    ) -> NDArray[np.uint32]:
         """A row for each band and a column for each set."""
         keys = np.empty((self.n_bands, len(sets)), np.uint32)
-        write_band_keys(sets, seed, self.depth, keys, n_threads)
+        write_band_keys(sets, seed, self.depth, keys, n_threads, progress)
         return keys
 
 
@@ -50,23 +51,3 @@ def bandings(jaccard: float, recall: float, most_slots: int) -> Iterator[Banding
         if needed > most_slots // depth * per_band:
             return
         yield Banding(math.ceil(needed / per_band), depth)
-
-
-class BandTable:
-    """A hash table for each band, with room for `capacity` sets: 12 bytes a set and band."""
-
-    def __init__(self, n_bands: int, capacity: int) -> None:
-        self.capacity = capacity
-        self.keys = np.empty((n_bands, capacity), np.uint32)
-        self._links = np.empty((n_bands, capacity), np.int32)
-        self._heads = np.full((n_bands, max(1, capacity)), -1, np.int32)
-
-    def link(self, sets: Sets, start: int, n_threads: int | None) -> None:
-        """Enter the sets from `start` on, whose `keys` have been written."""
-        link_sets(sets, start, self.keys, self._links, self._heads, n_threads)
-
-    def probe(
-        self, x: Sets, x_keys: NDArray[np.uint32], y: Sets, metric: str, threshold: float
-    ) -> BandProbe:
-        """Look up x among y, the sets that were entered."""
-        return BandProbe(x, x_keys, y, self.keys, self._links, self._heads, metric, threshold)

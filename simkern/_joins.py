@@ -1,25 +1,24 @@
 """The exact join and the LSH join, and the choice between them.
 
-Sets here have strictly rising members of one type, and ``x=None`` joins y with itself. Costs are
+Sets here have strictly rising members, and ``x=None`` joins y with itself. Costs are
 modelled nanoseconds, never measured ones, so the choice is the same on every machine.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._bands import Banding, BandTable, bandings
-from simkern._engine.band_join import self_probe
+from simkern._bands import Banding, bandings
+from simkern._copies import group_copies, spread_pairs, spread_self_pairs
+from simkern._engine.band_join import BandTable, self_probe
 from simkern._engine.prefix_join import PrefixIndex, PrefixProbe
 from simkern._engine.prefixes import Frequencies
 from simkern._engine.set_probe import Probe
 from simkern._engine.sets import Sets
-from simkern._engine.sketch import write_band_keys
 from simkern._set_input import sample
-from simkern._table import Pairs
 
 _MOST_SLOTS = 1024
 _COST_OF_CHOOSING = 200_000
@@ -37,11 +36,8 @@ class Join:
         """The LSH join with these bands or, without any, the exact join."""
         return self._probe(self.x, self.y, banding, seed)
 
-    def choose_banding(self, recall: float) -> Banding | None:
-        """The cheapest way to reach `recall`; None if that is the exact join."""
-        # The least Jaccard similarity of a pair, which has one set inside the other.
-        jaccard = {"jaccard": self.threshold, "cosine": self.threshold**2}.get(self.metric, 0)
-        options = _worth_trying(jaccard, recall)
+    def cheapest(self, options: list[Banding]) -> Banding | None:
+        """The one of `options` that costs least; None if the exact join costs less still."""
         n_pairs = len(self.y) * len(self.y if self.x is None else self.x)
         exact_cost = self._fixed_cost(None)
         if not options or n_pairs == 0 or exact_cost + n_pairs < _COST_OF_CHOOSING:
@@ -75,10 +71,8 @@ class Join:
             return PrefixProbe(x, index, n_threads)
         if x is None:
             return self_probe(y, banding.keys(y, seed, n_threads), metric, threshold, n_threads)
-        table = BandTable(banding.n_bands, len(y))
-        write_band_keys(y, seed, banding.depth, table.keys, n_threads)
-        table.link(y, 0, n_threads)
-        return table.probe(x, banding.keys(x, seed, n_threads), y, metric, threshold)
+        table = BandTable(y, banding.keys(y, seed, n_threads), n_threads)
+        return table.probe(x, banding.keys(x, seed, n_threads), metric, threshold)
 
     def _fixed_cost(self, banding: Banding | None) -> float:
         """What a join costs even if it meets no candidate."""
@@ -91,20 +85,25 @@ class Join:
         return n_sets * per_set + n_members * (1.2 + 0.025 * n_open)
 
 
+def find_pairs(join: Join, options: list[Banding], seed: int, progress: bool) -> NDArray[np.void]:
+    """`PAIR` records in no order, by the exact join or by whichever of `options` is cheaper."""
+    right = group_copies(join.y, join.n_threads)
+    left = right if join.x is None or join.x is join.y else group_copies(join.x, join.n_threads)
+    distinct = replace(join, x=None if join.x is None else left.sets, y=right.sets)
+    pairs = distinct.probe(distinct.cheapest(options), seed).pairs(join.n_threads, progress)
+    if join.x is None:
+        return spread_self_pairs(pairs, right, ordered=join.metric == "containment")
+    return spread_pairs(pairs, left, right)
+
+
 def exact_join_cost(n_sets: int, n_members: int, threshold: float) -> float:
     return 80 * n_sets + (6 + 35 * (1 - threshold)) * n_members
 
 
-def sorted_pairs(pairs: NDArray[np.void]) -> Pairs:
-    """The table of a probe's pairs, in order of left and then right."""
-    keys = pairs["left"].astype(np.int64) << 32 | pairs["right"]
-    order = np.argsort(keys)
-    keys = keys[order]
-    return Pairs(keys >> 32, keys & 0xFFFFFFFF, pairs["similarity"][order])
-
-
-def _worth_trying(jaccard: float, recall: float) -> list[Banding]:
+def bandings_worth_trying(metric: str, threshold: float, recall: float) -> list[Banding]:
     """A few bandings of clearly different costs, leaving out those too shallow to filter."""
+    # The least Jaccard similarity of a pair, which has one set inside the other.
+    jaccard = {"jaccard": threshold, "cosine": threshold**2, "containment": 0}[metric]
     options = list(bandings(jaccard, recall, _MOST_SLOTS))
     kept: list[Banding] = []
     for option in options:

@@ -1,11 +1,12 @@
 """MinHash signatures of sets."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.sets import Sets
+from simkern._engine.sets import Sets, UnmetConditions
 from simkern._engine.sketch import write_signatures
 from simkern._parameters import as_integer
 from simkern._rows import as_rows
@@ -67,7 +68,8 @@ def minhash(
 
     if (csr := unread_csr(sets)) is not None:
         out = np.empty((len(csr), n_hashes), np.uint32)
-        if write_signatures(csr, seed, out, n_threads, progress):
+        with suppress(UnmetConditions):
+            write_signatures(csr, seed, out, n_threads, progress)
             return out
 
     rows = as_rows(sets, "sets", n_threads)

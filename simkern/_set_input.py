@@ -1,6 +1,7 @@
 """Turns every accepted form of sets into `Sets`, without modifying it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from simkern._engine.rows import SUPPORTED_DTYPES, Rows
 from simkern._engine.set_passes import sort_sets, take_sets
-from simkern._engine.sets import Sets, sets_of_bits
+from simkern._engine.sets import Sets, UnmetConditions, sets_of_bits
 from simkern._engine.tokens import TokenReader
 from simkern._rows import as_rows, is_sparse
 
@@ -25,14 +26,9 @@ MAX_JOINED = 2**31 - 1
 def as_sorted_sets(data: SetsLike, name: str, n_threads: int | None) -> Sets:
     """Check `data`, which error messages call `name`, and give each set's members in order."""
     if is_matrix(data):
-        if getattr(data, "shape", (0,))[0] > MAX_JOINED:
-            raise ValueError(f"{name} has more than {MAX_JOINED:,} sets, the most for a join")
-        sets = None if (csr := unread_csr(data)) is None else sort_sets(csr, n_threads)
-        if sets is None:
-            sets = concatenate(list(batches_of_rows(as_rows(data, name, n_threads), n_threads)))
+        sets = _sorted_columns(data, name, n_threads)
     else:
-        batches = (sort_sets(batch, n_threads) for batch in batches_of_tokens(data, name))
-        sets = concatenate([batch for batch in batches if batch is not None])
+        sets = concatenate([sort_sets(batch, n_threads) for batch in batches_of_tokens(data, name)])
     if max(len(sets), len(sets.members)) > MAX_JOINED and (
         max(len(sets), sets.sizes.max()) > MAX_JOINED
     ):
@@ -40,7 +36,7 @@ def as_sorted_sets(data: SetsLike, name: str, n_threads: int | None) -> Sets:
     return sets
 
 
-def concatenate(parts: list[Sets]) -> Sets:
+def concatenate(parts: Sequence[Sets]) -> Sets:
     if len(parts) == 1:
         return parts[0]
     offsets = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]), dtype=np.int64)
@@ -54,12 +50,6 @@ def sample(sets: Sets, size: int, n_threads: int | None) -> Sets:
     # Multiples of the golden ratio spread evenly, and fall in step with no pattern of rows.
     rows = np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * len(sets)).astype(np.intp))
     return take_sets(sets, rows, n_threads)
-
-
-def with_one_member_type(x: Sets, y: Sets) -> tuple[Sets, Sets]:
-    dtype = np.result_type(x.members, y.members)
-    x, y = (Sets(s.offsets, s.members.astype(dtype, copy=False), s.n_columns) for s in (x, y))
-    return x, y
 
 
 def is_matrix(data: SetsLike) -> bool:
@@ -132,6 +122,15 @@ def batches_of_tokens(collections: SetsLike, name: str) -> Iterator[Sets]:
         yield batch
 
 
+def _sorted_columns(matrix: Any, name: str, n_threads: int | None) -> Sets:
+    if getattr(matrix, "shape", ()) and matrix.shape[0] > MAX_JOINED:
+        raise ValueError(f"{name} has more than {MAX_JOINED:,} sets, the most for a join")
+    if (csr := unread_csr(matrix)) is not None:
+        with suppress(UnmetConditions):
+            return sort_sets(csr, n_threads)
+    return concatenate(list(batches_of_rows(as_rows(matrix, name, n_threads), n_threads)))
+
+
 def _as_sets(offsets: Any, columns: Any, n_columns: int, values: Any = None) -> Sets:
     members = columns.view(f"u{columns.itemsize}")
     return Sets(offsets.astype(np.int64, copy=False), members, n_columns, values)
@@ -143,7 +142,7 @@ def _is_nested_numbers(data: object) -> bool:
         return False
     kinds: set[type] = set()
     for row in data:
-        if not (isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.ndim)):
+        if not (isinstance(row, list | tuple) or getattr(row, "ndim", 0)):
             return False
         kinds.update(map(type, row))
         if not all(issubclass(kind, Number | np.bool_) for kind in kinds):

@@ -1,11 +1,11 @@
 """All the pairs of sets that are at least so similar."""
 
-from simkern._copies import group_copies, spread_pairs, spread_self_pairs
+from simkern._engine.pair_order import order_pairs
 from simkern._engine.set_probe import METRICS
-from simkern._joins import Join, sorted_pairs
+from simkern._joins import Join, bandings_worth_trying, find_pairs
 from simkern._minhash import as_seed
 from simkern._parameters import as_number
-from simkern._set_input import SetsLike, as_sorted_sets, with_one_member_type
+from simkern._set_input import SetsLike, as_sorted_sets
 from simkern._table import Pairs
 
 
@@ -76,15 +76,10 @@ def similar_pairs(
         y = as_sorted_sets(Y, "Y", n_threads)
         if None not in (x.n_columns, y.n_columns) and x.n_columns != y.n_columns:
             raise ValueError(f"X has {x.n_columns} columns, but Y has {y.n_columns}")
-        x, y = with_one_member_type(x, y)
 
-    left = group_copies(x, n_threads)
-    right = left if y is x else group_copies(y, n_threads)
-    join = Join(None if Y is None else left.sets, right.sets, metric, threshold, n_threads)
-    pairs = join.probe(join.choose_banding(recall), seed).pairs(n_threads, progress)
-    if Y is None:
-        return sorted_pairs(spread_self_pairs(pairs, left, ordered=metric == "containment"))
-    return sorted_pairs(spread_pairs(pairs, left, right))
+    join = Join(None if Y is None else x, y, metric, threshold, n_threads)
+    pairs = find_pairs(join, bandings_worth_trying(metric, threshold, recall), seed, progress)
+    return Pairs(*order_pairs(pairs, n_threads))
 
 
 def as_share(value: object, name: str) -> float:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from simkern import _copies, _set_input, similar_pairs
-from simkern._joins import Join
+from simkern._joins import Join, bandings_worth_trying
 from simkern._set_input import as_sorted_sets
 from tests.forms import FORMS, over, packed, random_rows
 from tests.set_oracle import SIMILARITIES, as_csr, families, pairs, pairs_at, triples
@@ -32,6 +32,7 @@ def test_the_exact_join_finds_every_pair(each_isa, rng, metric, threshold, n_col
     for _ in each_isa():
         assert triples(similar_pairs(as_csr(sets, n_columns), **options)) == alone
         assert triples(similar_pairs(X, as_csr(Y, n_columns), **options)) == across
+        assert triples(similar_pairs(as_csr(X, n_columns), Y, **options)) == across
 
 
 SMALL_SETS = st.lists(st.frozensets(st.integers(0, 9)), max_size=25)
@@ -189,13 +190,17 @@ def test_a_column_that_every_row_has_adds_no_candidates(metric, recall, size, th
 
     n = 30_000
     join = Join(None if self_join else sets(n * size), sets(0), metric, threshold, None)
-    assert join.probe(join.choose_banding(recall), 0).cost(None) < 1000 * n
+    assert (
+        join.probe(join.cheapest(bandings_worth_trying(metric, threshold, recall)), 0).cost(None)
+        < 1000 * n
+    )
 
 
 def test_the_faster_join_is_chosen(rng):
     def banding(rows, threshold, metric="jaccard", recall=0.99):
         sets = as_sorted_sets(as_csr(rows), "X", None)
-        return Join(None, sets, metric, threshold, None).choose_banding(recall)
+        options = bandings_worth_trying(metric, threshold, recall)
+        return Join(None, sets, metric, threshold, None).cheapest(options)
 
     large = rng.integers(0, 10**9, (2000, 300))
     assert banding(large, 0.8) is not None
@@ -254,6 +259,7 @@ def test_bad_parameters(name, value):
         (sparse.csr_array([[1, 1, 1], [0, np.nan, 0]]), "Y contains NaN in row 1"),
         ([[0, 1, 1]], r"map\(set, Y\)"),
         (["oak"], "row 0 of Y"),
+        (np.float64(1), "Y must be 2-D"),
         (np.broadcast_to(True, (2**31, 3)), "more than 2,147,483,647 sets"),
     ],
 )

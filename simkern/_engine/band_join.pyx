@@ -62,28 +62,26 @@ cdef class Linking(Job):
 
     cdef Sets sets
     cdef Bands keys, links, heads
-    cdef Span rows
+    cdef Py_ssize_t n_sets
 
-    cdef int prepare(
-        self, Sets sets, Py_ssize_t start, cnp.ndarray keys, cnp.ndarray links, n_threads
-    ) except -1:
-        self.sets, self.rows = sets, Span(start, len(sets) - start)
+    cdef int prepare(self, Sets sets, cnp.ndarray keys, cnp.ndarray links, n_threads) except -1:
+        self.sets, self.n_sets = sets, len(sets)
         self.keys, self.links, self.n_tasks = bands_of(keys), bands_of(links), len(keys)
         self.n_workers = min(
-            count_workers(n_threads, 4.0 * self.n_tasks * self.rows.count), self.n_tasks
+            count_workers(n_threads, 4.0 * self.n_tasks * self.n_sets), self.n_tasks
         )
         return 0
 
     cdef Py_ssize_t n_steps(self, Py_ssize_t band) noexcept nogil:
-        return ceil_div(self.rows.count, SETS_PER_STEP)
+        return ceil_div(self.n_sets, SETS_PER_STEP)
 
     cdef Status step(self, int worker, Py_ssize_t band, Py_ssize_t step) noexcept nogil:
         self.link(band, step, band_of(self.heads, band))
         return OK
 
     cdef void link(self, Py_ssize_t band, Py_ssize_t step, int32_t* heads) noexcept nogil:
-        cdef Span part = span_of(step, SETS_PER_STEP, self.rows.count)
-        cdef Py_ssize_t start = self.rows.start + part.start, end = start + part.count, row, bucket
+        cdef Span part = span_of(step, SETS_PER_STEP, self.n_sets)
+        cdef Py_ssize_t start = part.start, end = start + part.count, row, bucket
         cdef Py_ssize_t n_buckets = self.heads.n_columns
         cdef const int32_t* keys = band_of(self.keys, band)
         cdef int32_t* links = band_of(self.links, band)
@@ -96,19 +94,32 @@ cdef class Linking(Job):
                 links[row] = -1
 
 
-def link_sets(Sets sets, Py_ssize_t start, keys, links, heads, n_threads):
-    """Put the sets from `start` on, whose keys are in place, in the table."""
-    cdef Linking job = Linking.__new__(Linking)
-    job.prepare(sets, start, keys, links, n_threads)
-    job.heads = bands_of(heads)
-    job.run()
+cdef class BandTable:
+    """A table of `sets`, given their `keys`: 12 bytes for each set and band, keys included."""
+
+    cdef readonly Sets sets
+    cdef readonly object keys
+    cdef object links, heads
+
+    def __init__(self, Sets sets, keys, n_threads):
+        self.sets, self.keys = sets, np.ascontiguousarray(keys)
+        self.links = np.empty(keys.shape, np.int32)
+        self.heads = np.full((len(keys), max(1, len(sets))), -1, np.int32)
+        cdef Linking job = Linking.__new__(Linking)
+        job.prepare(sets, self.keys, self.links, n_threads)
+        job.heads = bands_of(self.heads)
+        job.run()
+
+    def probe(self, Sets x, x_keys, str metric, double threshold):
+        """A probe that looks up the sets x."""
+        return BandProbe(x, x_keys, self.sets, self.keys, self.links, self.heads, metric, threshold)
 
 
 cdef class SelfLinking(Linking):
     """Links each set to the last one before it with the same key. Heads are only scratch."""
 
     cdef Py_ssize_t n_steps(self, Py_ssize_t band) noexcept nogil:
-        return 2 * ceil_div(self.rows.count, SETS_PER_STEP)
+        return 2 * ceil_div(self.n_sets, SETS_PER_STEP)
 
     cdef Status step(self, int worker, Py_ssize_t band, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t n_steps = self.n_steps(band)
@@ -117,7 +128,7 @@ cdef class SelfLinking(Linking):
         if 2 * step < n_steps:
             self.link(band, step, band_of(self.heads, worker))
         else:
-            self.skip_other_keys(band, span_of(n_steps - 1 - step, SETS_PER_STEP, self.rows.count))
+            self.skip_other_keys(band, span_of(n_steps - 1 - step, SETS_PER_STEP, self.n_sets))
         return OK
 
     cdef void skip_other_keys(self, Py_ssize_t band, Span rows) noexcept nogil:
@@ -198,7 +209,7 @@ def self_probe(Sets sets, keys, str metric, double threshold, n_threads):
     """A probe that joins sets with themselves, given their keys."""
     cdef SelfLinking job = SelfLinking.__new__(SelfLinking)
     links = np.empty(keys.shape, np.int32)
-    job.prepare(sets, 0, keys, links, n_threads)
+    job.prepare(sets, keys, links, n_threads)
     heads = np.empty((job.n_workers, min(2 * len(sets), 0x7fffffff)), np.int32)
     job.heads = bands_of(heads)
     job.run()

@@ -187,7 +187,7 @@ cdef class PrefixProbe(Probe):
             return True
 
         cdef int32_t* candidates = <int32_t*>prober.candidates.data
-        prober.cost += 4 * prober.n_candidates
+        prober.cost += 6 * prober.n_candidates
         prober.left = self.left.rows[rank]
         for k in range(self.kernels.screen(
             &self.measure, self.left.bitmaps + rank, size, self.right.bitmaps, self.right.sizes,
@@ -260,6 +260,6 @@ cdef class PrefixProbe(Probe):
                     & (<size_t>(posting.rank - first) < <size_t>n_ranks),
                 )
         prober.n_candidates = n
-        prober.cost += 2 * n_postings
+        prober.cost += 3 * n_postings
         forget_seen(prober)
         return True

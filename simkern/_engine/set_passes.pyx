@@ -12,6 +12,8 @@ from simkern._kernels.tables cimport Span
 
 import numpy as np
 
+from simkern._engine.sets import UnmetConditions
+
 cnp.import_array()
 
 
@@ -67,12 +69,12 @@ cdef class Sorting(SetsJob):
 
 
 def sort_sets(Sets sets, n_threads):
-    """The same sets with strictly rising members, or None if they fail their conditions."""
+    """The same sets with strictly rising members. Raises `UnmetConditions`."""
     cdef Inspection inspection = Inspection.__new__(Inspection)
     inspection.plan(sets, 2, 0.3, n_threads)
     inspection.run()
     if inspection.refuted:
-        return None
+        raise UnmetConditions
     if not inspection.disordered:
         return Sets(sets.offsets, sets.members, sets.n_columns)
 

@@ -6,6 +6,12 @@ from simkern._engine.tasks cimport Job, Status
 from simkern._kernels.set_tables cimport Measure, SetKernels
 
 
+cdef struct Pair:
+    int32_t left
+    int32_t right
+    double similarity
+
+
 cdef struct Prober:
     int32_t left  # the row of x whose candidates these are
     Buffer candidates  # int32

@@ -1,7 +1,6 @@
 """The loop that every set join shares: gather a set's candidates, verify them, keep the pairs.
 
-Sets here have strictly rising members, those of both sides have one type, and there are fewer
-than 2**31 of them, each with fewer than 2**31 members.
+There are fewer than 2**31 sets on a side, each with fewer than 2**31 members, which strictly rise.
 """
 
 cimport numpy as cnp
@@ -27,12 +26,6 @@ cdef extern from "platform.h" nogil:
     void prefetch_line(const void* p)
 
 
-cdef struct Pair:
-    int32_t left
-    int32_t right
-    double similarity
-
-
 PAIR = np.dtype([("left", np.int32), ("right", np.int32), ("similarity", np.float64)])
 METRICS = {"jaccard": JACCARD_INDEX, "cosine": SET_COSINE, "containment": CONTAINMENT}
 
@@ -55,8 +48,6 @@ cdef class Probe(Job):
         """With `x` None, join `y` with itself."""
         self.self_join, self.kernels = x is None, set_kernels()
         self.x, self.y, self.measure, self.n_probes = y if x is None else x, y, measure, n_probes
-        if self.x.view.wide != y.view.wide:
-            raise TypeError("the members of both sides must have one type")
         return 0
 
     cdef bint gather(self, Prober* prober, Py_ssize_t index) noexcept nogil:

@@ -7,7 +7,7 @@ from simkern._engine.sets import Sets
 
 def write_signatures(
     sets: Sets, seed: int, out: NDArray[np.uint32], n_threads: int | None, progress: bool
-) -> bool: ...
+) -> None: ...
 def write_band_keys(
-    sets: Sets, seed: int, depth: int, out: NDArray[Any], n_threads: int | None
+    sets: Sets, seed: int, depth: int, out: NDArray[Any], n_threads: int | None, progress: bool
 ) -> None: ...

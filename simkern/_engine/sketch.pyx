@@ -10,6 +10,8 @@ from simkern._kernels.hashing cimport splitmix
 from simkern._kernels.set_tables cimport SLOT_PADDING, Sketcher
 from simkern._kernels.tables cimport Span
 
+from simkern._engine.sets import UnmetConditions
+
 cnp.import_array()
 
 
@@ -42,12 +44,13 @@ cdef class Signatures(Sketching):
 
 
 def write_signatures(Sets sets, uint64_t seed, cnp.ndarray out, n_threads, bint progress):
-    """Fill contiguous uint32 rows. Return False if `sets` did not meet their conditions."""
+    """Fill contiguous uint32 rows. Raises `UnmetConditions`."""
     cdef Signatures job = Signatures.__new__(Signatures)
     job.prepare(sets, out.shape[1], seed, n_threads)
     job.out = <uint32_t*>cnp.PyArray_DATA(out)
     job.run(progress)
-    return not job.refuted
+    if job.refuted:
+        raise UnmetConditions
 
 
 cdef enum:
@@ -85,7 +88,9 @@ cdef class BandKeys(Sketching):
         return OK
 
 
-def write_band_keys(Sets sets, uint64_t seed, Py_ssize_t depth, cnp.ndarray out, n_threads):
+def write_band_keys(
+    Sets sets, uint64_t seed, Py_ssize_t depth, cnp.ndarray out, n_threads, bint progress
+):
     """Fill `out`, with a contiguous row for each band of `depth` slots and a column for each set.
 
     Keys have 64 bits. If `out` is uint32 it gets their upper halves, which is enough to find
@@ -97,4 +102,4 @@ def write_band_keys(Sets sets, uint64_t seed, Py_ssize_t depth, cnp.ndarray out,
     job.out, job.band_stride, job.wide = cnp.PyArray_BYTES(out), out.strides[0], out.itemsize == 8
     job.scratch_size = round_up(SKETCH_ROWS * job.n_bands * (8 + 4 * depth), 128)
     job.scratch = <char*>job.arena.take(job.n_workers * job.scratch_size)
-    job.run()
+    job.run(progress)

@@ -1,5 +1,9 @@
 # Comparing sets whose members strictly rise: a bound from their bitmaps, then the count itself.
 
+ctypedef fused OtherMember:
+    uint32_t
+    uint64_t
+
 cdef enum:
     BLOCK = 8  # members of one set that are compared with as many of the other, all at once
 
@@ -25,7 +29,7 @@ cdef Py_ssize_t screen(
     return n_kept
 
 
-cdef inline Py_ssize_t shared_by_blocks(const Member* x, const Member* y) noexcept nogil:
+cdef inline Py_ssize_t shared_by_blocks(const Member* x, const OtherMember* y) noexcept nogil:
     cdef Member shared = 0
     cdef int i, j
     for j in range(BLOCK):
@@ -35,11 +39,11 @@ cdef inline Py_ssize_t shared_by_blocks(const Member* x, const Member* y) noexce
 
 
 cdef inline Py_ssize_t shared_by_merging(
-    const Member* x, Py_ssize_t a, const Member* y, Py_ssize_t b, Py_ssize_t needed
+    const Member* x, Py_ssize_t a, const OtherMember* y, Py_ssize_t b, Py_ssize_t needed
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j = 0, shared = 0
     cdef bint behind
-    cdef Member last_x, last_y
+    cdef uint64_t last_x, last_y
     while i + BLOCK <= a and j + BLOCK <= b:
         shared += shared_by_blocks(x + i, y + j)
         last_x, last_y = x[i + BLOCK - 1], y[j + BLOCK - 1]
@@ -58,7 +62,7 @@ cdef inline Py_ssize_t shared_by_merging(
 
 
 cdef inline Py_ssize_t shared_by_searching(
-    const Member* x, Py_ssize_t a, const Member* y, Py_ssize_t b, Py_ssize_t needed
+    const Member* x, Py_ssize_t a, const OtherMember* y, Py_ssize_t b, Py_ssize_t needed
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, shared = 0, low, count, half
     while i < a and shared + a - i >= needed:
@@ -73,7 +77,7 @@ cdef inline Py_ssize_t shared_by_searching(
 
 
 cdef inline Py_ssize_t count_shared_of(
-    const Member* x, Py_ssize_t a, const Member* y, Py_ssize_t b, Py_ssize_t needed
+    const Member* x, Py_ssize_t a, const OtherMember* y, Py_ssize_t b, Py_ssize_t needed
 ) noexcept nogil:
     if b > 16 * a:
         return shared_by_searching(x, a, y, b, needed)
@@ -85,13 +89,15 @@ cdef inline Py_ssize_t count_shared_of(
 cdef Py_ssize_t count_shared(
     const SetView* x, Span a, const SetView* y, Span b, Py_ssize_t needed
 ) noexcept nogil:
-    """How many members, of one type, the spans share; or fewer, if that is below `needed`."""
-    if x.wide:
+    """How many members the spans share; or fewer, if that is below `needed`."""
+    if y.wide and not x.wide:
+        x, a, y, b = y, b, x, a
+    cdef const uint32_t* narrow = <const uint32_t*>y.members + b.start
+    if not x.wide:
         return count_shared_of(
-            <const uint64_t*>x.members + a.start, a.count,
-            <const uint64_t*>y.members + b.start, b.count, needed,
+            <const uint32_t*>x.members + a.start, a.count, narrow, b.count, needed
         )
-    return count_shared_of(
-        <const uint32_t*>x.members + a.start, a.count,
-        <const uint32_t*>y.members + b.start, b.count, needed,
-    )
+    cdef const uint64_t* wide = <const uint64_t*>x.members + a.start
+    if y.wide:
+        return count_shared_of(wide, a.count, <const uint64_t*>y.members + b.start, b.count, needed)
+    return count_shared_of(wide, a.count, narrow, b.count, needed)
