@@ -63,10 +63,10 @@ def spread_self_pairs(pairs: NDArray[np.void], groups: Groups, ordered: bool) ->
     within["left"], within["right"], within["similarity"] = copied, copied, 1
     within = spread_pairs(within, groups, groups)
     if ordered:
-        return np.concatenate([between, within[within["left"] != within["right"]]])
+        return np.concatenate([between, within.compress(within["left"] != within["right"])])
     left, right = between["left"], between["right"]
     left[:], right[:] = np.minimum(left, right), np.maximum(left, right)
-    return np.concatenate([between, within[within["left"] < within["right"]]])
+    return np.concatenate([between, within.compress(within["left"] < within["right"])])
 
 
 def _has_many_copies(sets: Sets, n_threads: int | None) -> bool:

@@ -31,6 +31,7 @@ cdef enum:
     STAGE = 256  # postings whose buckets are fetched together
     RANKS_PER_STEP = 1024
     MOST_SHARDS = 8  # each reads every key, so more would gain little
+    LOOKAHEAD = 16
     SHORT_LIST = 8  # postings that are quicker to read than to search
 
 
@@ -217,17 +218,19 @@ cdef class PrefixProbe(Probe):
         cdef const int64_t* starts = self.index.starts
         cdef const Posting* postings = self.index.postings
         cdef Span* lists = <Span*>prober.scratch.data
-        cdef Py_ssize_t n_buckets = self.index.n_buckets, n_keys = self.left.starts[self.n_probes]
+        cdef Py_ssize_t n_buckets = self.index.n_buckets
+        cdef Py_ssize_t last_key = self.left.starts[self.n_probes] - self.left.starts[rank] - 1
         cdef uint32_t bucket
         if n_ranks <= 0:
             return True
 
         for k in range(length):
-            p = min(self.left.starts[rank + 1] + k, n_keys - 1)  # a key of the next probe
-            prefetch_line(starts + bucket_of(self.left.keys[p], n_buckets))
+            # The next probes' keys follow: fetch their buckets, and then their postings.
+            prefetch_line(starts + bucket_of(keys[min(k + 2 * LOOKAHEAD, last_key)], n_buckets))
+            bucket = bucket_of(keys[min(k + LOOKAHEAD, last_key)], n_buckets)
+            prefetch_line(postings + starts[bucket])
             bucket = bucket_of(keys[k], n_buckets)
             lists[k] = Span(starts[bucket], starts[bucket + 1] - starts[bucket])
-            prefetch_line(postings + lists[k].start)
         for k in range(length):
             if lists[k].count > SHORT_LIST:
                 p = count_below(postings + lists[k].start, lists[k].count, first)

@@ -79,7 +79,7 @@ cdef class Probe(Job):
         cdef double typical = 100 + 0.002 * n_members
         self.n_workers = count_workers(n_threads, self.n_probes * min(typical, 2000.0))
         self.probes_per_task = clamp(self.n_probes // (32 * self.n_workers), 1, 256)
-        self.probes_per_step = clamp((1 << 26) // (n_members + 1), 1, 256)
+        self.probes_per_step = clamp((1 << 27) // (n_members + 1), 1, 256)
         self.n_tasks = ceil_div(self.n_probes, self.probes_per_task)
         self.arena = Arena()
         self.probers = <Prober*>calloc(self.n_workers, sizeof(Prober))

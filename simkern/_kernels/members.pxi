@@ -49,9 +49,11 @@ cdef inline uint64_t word_at(
 
 
 cdef Py_ssize_t count_ones(const uint8_t* bits, Py_ssize_t n_bits) noexcept nogil:
-    cdef Py_ssize_t k, total = 0
-    for k in range((n_bits + 63) // 64):
-        total += count_bits(word_at(bits, 64 * k, n_bits))
+    cdef Py_ssize_t k, total = count_bits(word_at(bits, n_bits - n_bits % 64, n_bits))
+    cdef uint64_t word
+    for k in range(n_bits // 64):
+        memcpy(&word, bits + 8 * k, 8)
+        total += count_bits(word)
     return total
 
 
