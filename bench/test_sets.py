@@ -1,7 +1,7 @@
 """MinHash, and joins of sets."""
 
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -118,17 +118,28 @@ def ours(recall):
     )
 
 
-def rensa_flags(n_bands, depth):
-    """It has no batch call for candidates from a matrix, only flags for rows that have any."""
+def rensa_candidates(n_bands, depth):
+    """It lists candidates only for sketch objects, which it makes only from strings or bytes."""
 
-    def run(rensa, job):
+    def prepare(rensa, job):
+        return [[b"%d" % member for member in row] for row in as_lists(job.X)]
+
+    def run(rensa, sets):
+        sketches = rensa.RMinHash.from_token_sets(sets, n_bands * depth, 1)
         index = rensa.RMinHashLSH(0.8, n_bands * depth, n_bands)
-        return index.query_duplicate_flags_matrix_one_shot(
-            rensa_sketch(rensa, job, n_bands * depth)
-        )
+        index.insert_many(sketches)
+        return index.query_all(sketches)
 
-    name = f"rensa, {n_bands} × {depth}, flags only"
-    return Contestant(name, "rensa", run, prepare=flat, read=lambda flags: Job(flags=flags))
+    def read(lists):
+        left = np.arange(len(lists)).repeat(list(map(len, lists)))
+        return Job(pairs=as_checked(left, np.fromiter(chain(*lists), int)), verified=False)
+
+    return Contestant(f"rensa, {n_bands} × {depth}", "rensa", run, prepare=prepare, read=read)
+
+
+def rensa_flags(rensa, job):
+    index = rensa.RMinHashLSH(0.8, 9 * 4, 9)
+    return index.query_duplicate_flags_matrix_one_shot(rensa_sketch(rensa, job, 9 * 4))
 
 
 def fast_sketch_candidates(n_bands, depth):
@@ -147,24 +158,26 @@ def fast_sketch_candidates(n_bands, depth):
     return Contestant(name, "FastSketchLSH", run, prepare=flat, read=read)
 
 
-LSH_JOINS = cases(
-    "Sets to verified pairs at 0.8, recall 0.99", 2, 4,
-    random_sets((200_000, 20), (100_000, 100), (10_000, 1000))
-    | {
-        "Reuters 5-grams": partial(ngrams, "reuters", 5),
-        "verse 3-grams": partial(ngrams, "verses", 3),
-        "company trigrams": partial(ngrams, "companies", 3, "char"),
-    },
-    threshold=0.8,
-    recall=0.99,
-)  # fmt: skip
+LSH_INPUTS = random_sets((100_000, 20), (30_000, 100), (3000, 1000)) | {
+    "Reuters 5-grams": partial(ngrams, "reuters", 5),
+    "verse 3-grams": partial(ngrams, "verses", 3),
+    "company trigrams": partial(ngrams, "companies", 3, "char"),
+}
+LSH_OPTIONS = {"threshold": 0.8, "recall": 0.99}
+LSH_JOINS = cases("Sets to verified pairs at 0.8, recall 0.99", 2, 4, LSH_INPUTS, **LSH_OPTIONS)
 # The fewest bands that give independent slots this recall. FastSketchLSH needs a power of two.
 LSH_JOINERS = [
     ours(0.99),
-    rensa_flags(9, 4),
-    rensa_flags(16, 6),
+    rensa_candidates(9, 4),
+    rensa_candidates(16, 6),
     fast_sketch_candidates(16, 4),
     fast_sketch_candidates(32, 8),
+]
+# rensa's quickest call does less: it says which rows have a candidate, but not which or how good.
+FLAGS = cases("Verified pairs beside unverified flags", None, None, LSH_INPUTS, **LSH_OPTIONS)
+FLAGGERS = [
+    ours(0.99),
+    Contestant("rensa", "rensa", rensa_flags, prepare=flat, read=lambda flags: Job(flags=flags)),
 ]
 
 
@@ -187,14 +200,19 @@ def test_lsh_join(race, case, contestant):
     race(case, contestant, check_pairs)
 
 
+@races(FLAGS, FLAGGERS)
+def test_flags(race, case, contestant):
+    race(case, contestant, check_pairs)
+
+
 EXACT_JOINS = [
     case
     for name, load, threshold in [
         ("Reuters 5-grams", partial(ngrams, "reuters", 5), 0.8),
         ("Reuters words", partial(ngrams, "reuters", 1), 0.8),
-        ("verse words", partial(ngrams, "verses", 1), 0.7),
-        ("company trigrams", partial(ngrams, "companies", 3, "char"), 0.7),
-        ("molecules", molecules, 0.9),
+        ("10,000 verses' words", lambda: ngrams("verses", 1)[:10_000], 0.7),
+        ("10,000 companies' trigrams", lambda: ngrams("companies", 3, "char")[:10_000], 0.7),
+        ("5,000 molecules", lambda: molecules()[::3], 0.7),
         ("20,000 sets of 100", partial(near_copies, 20_000, 100), 0.8),
     ]
     for case in cases(
@@ -213,7 +231,9 @@ EXACT_JOINERS = [
         "SetSimilaritySearch",
         lambda lib, job: list(lib.all_pairs(job.sets, "jaccard", job.threshold)),
         prepare=lambda lib, job: Job(sets=as_lists(job.X), threshold=job.threshold),
-        read=lambda found: Job(pairs=as_checked(*np.array(found, int).T[:2]), verified=True),
+        read=lambda found: Job(
+            pairs=as_checked(*np.array(found, int).reshape(-1, 3).T[:2]), verified=True
+        ),
     ),
 ]
 

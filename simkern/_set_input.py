@@ -142,7 +142,7 @@ def _is_nested_numbers(data: object) -> bool:
         return False
     kinds: set[type] = set()
     for row in data:
-        if not (isinstance(row, list | tuple) or getattr(row, "ndim", 0)):
+        if not (isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0):
             return False
         kinds.update(map(type, row))
         if not all(issubclass(kind, Number | np.bool_) for kind in kinds):
