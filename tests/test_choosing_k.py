@@ -17,6 +17,7 @@ RNG = np.random.default_rng(1)
 X = RNG.normal(size=(90, 3))
 NOISY = X + 0.6 * RNG.normal(size=X.shape)
 NAMES = np.array(["oak", "elm", "fir"])[NOISY.argmax(axis=1)]
+ERRORS = ("mean_absolute", "mean_squared", "root_mean_squared", "median_absolute")
 KS = [7, 1, 2, 20, 2]
 WEIGHTS = {"uniform": "uniform", "distance": "distance", "own": lambda d: d[:, -1:] + 0.1 - d}
 
@@ -42,7 +43,7 @@ def test_classifier(weights, scoring):
     assert_as_grid_search("Classifier", X, NAMES, weights=weights, scoring=scoring)
 
 
-@over("scoring", [None, "neg_mean_absolute_error", "neg_root_mean_squared_error"])
+@over("scoring", [None, *(f"neg_{name}_error" for name in ERRORS)])
 @over("y", {"one_output": NOISY[:, 0], "three_outputs": NOISY})
 @over("weights", ["uniform", "distance"])
 def test_regressor(scoring, y, weights):
@@ -56,6 +57,11 @@ def test_other_inputs_and_splitters():
     assert_as_grid_search("Classifier", sparse.csr_array(X), NOISY > 0, metric="cosine")
     assert_as_grid_search("Classifier", cdist(X, X), NAMES, metric="precomputed")
     assert_as_grid_search("Regressor", X, NOISY, np.arange(90) % 4, GroupKFold(2), on_other_rows)
+
+
+def test_targets_that_are_constant_in_a_fold():
+    y = np.c_[np.ones(90), np.arange(90) < 30, NOISY[:, 0]]
+    assert_as_grid_search("Regressor", X, y)
 
 
 def test_a_class_that_a_training_fold_lacks_is_never_right():

@@ -23,6 +23,7 @@ LABELS = {
     "integers": 10 * CODES - 5,
     "strings": np.array(["oak", "elm", "fir", "a yew"])[CODES],
     "objects": np.array(["oak", "elm", "fir", "a yew"], object)[CODES],
+    "bytes": (3 + 80 * CODES).astype(np.uint8),
     "booleans": CODES > 1,
     "two_outputs": np.c_[CODES, RNG.integers(2, size=150)],
 }
@@ -48,7 +49,8 @@ def assert_same(found, expected, rtol=1e-9):
         assert_array_equal(found.indices, expected.indices)
         assert_same(found.data, expected.data)
     elif found.dtype.kind == "f":
-        assert_allclose(found, expected, rtol=rtol, atol=1e-7, strict=True)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(found, expected, rtol=rtol, atol=1e-7)
     else:
         assert_array_equal(found, expected, strict=True)
 

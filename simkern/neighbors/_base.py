@@ -64,17 +64,16 @@ class SearchMixin:
         elif hasattr(X, "_fit_method"):
             X = X._fit_X
         self._settle_metric()
-        metric = own_metric(self.effective_metric_, self.effective_metric_params_)
         X = self._fit_targets(X, y, _row_checks(self.metric, finite=False))
-        if metric is None:
-            parameters = self.effective_metric_params_
-            searcher: Searcher = ForeignSearcher(X, self.effective_metric_, parameters, self.n_jobs)
-        else:
-            rows = X.copy() if is_sparse(X) else _supported(X)
-            n_threads = as_n_threads(self.n_jobs)
-            searcher = self._explaining(OwnSearcher, rows, metric, n_threads)
-        self._searcher, self.n_samples_fit_ = searcher, X.shape[0]
+        self._searcher = self._searcher_of(X.copy() if is_sparse(X) else _supported(X))
+        self.n_samples_fit_ = X.shape[0]
         return self
+
+    def _searcher_of(self, rows: Any) -> Searcher:
+        name, parameters = self.effective_metric_, self.effective_metric_params_
+        if (metric := own_metric(name, parameters)) is None:
+            return ForeignSearcher(rows, name, parameters, self.n_jobs)
+        return self._explaining(OwnSearcher, rows, metric, as_n_threads(self.n_jobs))
 
     def _fit_targets(self, X: Any, y: Any, checks: dict[str, Any]) -> Any:
         """Validate the training data, keep what is needed of y, and return X."""

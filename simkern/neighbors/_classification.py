@@ -64,9 +64,13 @@ class VotingMixin(SearchMixin):
                 stacklevel=5,
             )
         columns = y.reshape(len(y), -1)
-        check_classification_targets(columns)
+        discrete = y.dtype.kind in "biuU"
+        if not discrete:
+            check_classification_targets(columns)
         self._outputs = [_encoded(column) for column in columns.T]
         classes = [classes for classes, _ in self._outputs]
+        if discrete and 2 * len(classes[0]) >= len(y):  # otherwise it is slow, and finds nothing
+            check_classification_targets(columns)
         self.classes_ = classes if self.outputs_2d_ else classes[0]
         return X
 
@@ -112,5 +116,10 @@ class RadiusNeighborsClassifier(VotingMixin, RadiusMixin, neighbors.RadiusNeighb
 
 def _encoded(column: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The classes in order, and each sample's place among them."""
+    if column.dtype.kind in "iu" and column.min() >= 0 and column.max() < 4 * len(column):
+        numbers = column.astype(np.intp, copy=False)  # counting beats sorting
+        present = np.bincount(numbers) > 0
+        places = present.cumsum(dtype=np.int64) - 1
+        return present.nonzero()[0].astype(column.dtype), places[numbers]
     classes = np.unique(column)
     return classes, classes.searchsorted(column).astype(np.int64, copy=False)

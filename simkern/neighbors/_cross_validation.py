@@ -6,30 +6,31 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn import metrics
 from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.neighbors import sort_graph_by_row_values
 from sklearn.utils.validation import check_is_fitted
 
-from simkern._engine.votes import Ballots, winners
+from simkern._engine.votes import Ballots, means, winners
 from simkern._parameters import as_integer
 from simkern._sklearn import as_n_threads
 from simkern.neighbors._base import KNeighborsMixin
 from simkern.neighbors._classification import KNeighborsClassifier
 from simkern.neighbors._regression import KNeighborsRegressor
-from simkern.neighbors._searchers import RecordedSearcher
+from simkern.neighbors._searchers import RecordedSearcher, Searcher
 
 _ONE_TO_FIFTY = tuple(range(1, 51))
+_ALL = slice(None)  # as both sides of a split, each sample against the others
 _MOST_PREDICTIONS = 1 << 24  # held at a time
-# The scores that can judge the predictions for every k in one call, and their signs.
-_COLUMN_SCORES = {
-    None: (metrics.r2_score, 1),
-    "r2": (metrics.r2_score, 1),
-    "neg_mean_squared_error": (metrics.mean_squared_error, -1),
-    "neg_root_mean_squared_error": (metrics.root_mean_squared_error, -1),
-    "neg_mean_absolute_error": (metrics.mean_absolute_error, -1),
-}
+# The scores that are computed for every k at once. Any other takes a call for each k and fold.
+_BULK_REGRESSION_SCORES = (
+    None,
+    "r2",
+    "neg_mean_squared_error",
+    "neg_root_mean_squared_error",
+    "neg_mean_absolute_error",
+)
 
 
 class ChoosingMixin(KNeighborsMixin):
@@ -73,8 +74,9 @@ class ChoosingMixin(KNeighborsMixin):
         super().fit(X, y)  # type: ignore[misc]
         ks = _as_candidates(self.n_neighbors)
         stops, places = np.unique(ks, return_inverse=True)
-        folds = self._folds(self._training_targets(), groups)
-        scores = np.stack([self._score_fold(*fold, stops)[places] for fold in folds], axis=1)
+        y = self._training_targets()
+        folds = [self._score_fold(y, train, test, stops) for train, test in self._splits(y, groups)]
+        scores = np.stack(folds, axis=1)[places]
         mean = scores.mean(axis=1)
         if np.isnan(mean).all():
             raise ValueError(
@@ -110,41 +112,48 @@ class ChoosingMixin(KNeighborsMixin):
             check_is_fitted(self)
         return self.n_neighbors_
 
-    def _folds(self, y: NDArray[Any], groups: Any) -> Iterator[tuple[Any, Any, NDArray[Any]]]:
-        """For each fold: a plain estimator fitted on the rest, the queries and their targets."""
-        X, names = self._fit_X, ("weights", "metric", "p", "metric_params", "n_jobs")
-        settings = {name: getattr(self, name) for name in names}
-        if self.cv is None:
-            if groups is not None:
-                raise ValueError("groups needs a cv that splits by group, such as GroupKFold()")
-            model = self._plain_class(**settings)
-            vars(model).update(vars(self), n_neighbors=1)
-            yield model, None, y
-            return
-        for train, test in check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups):
-            rows, queries = X[train], X[test]
-            if self.metric == "precomputed":
-                rows, queries = (_columns(distances, train) for distances in (rows, queries))
-            yield self._plain_class(**settings).fit(rows, y[train]), queries, y[test]
+    def _splits(self, y: NDArray[Any], groups: Any) -> Iterator[tuple[Any, Any]]:
+        if self.cv is not None:
+            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+            yield from splitter.split(self._fit_X, y, groups)
+        elif groups is not None:
+            raise ValueError("groups needs a cv that splits by group, such as GroupKFold()")
+        else:
+            yield _ALL, _ALL
 
-    def _score_fold(self, model: Any, X: Any, y: Any, ks: NDArray[np.int64]) -> NDArray[np.float64]:
+    def _fold(self, train: Any, test: Any) -> tuple[Searcher, Any]:
+        """A fold's training rows and its queries."""
+        if test is _ALL:
+            return self._searcher, None
+        rows, queries = self._fit_X[train], self._fit_X[test]
+        if self.metric == "precomputed":
+            rows, queries = (_columns(distances, train) for distances in (rows, queries))
+        return self._searcher_of(rows), queries
+
+    def _score_fold(
+        self, y: NDArray[Any], train: Any, test: Any, ks: NDArray[np.int64]
+    ) -> NDArray[np.float64]:
         """The score for each of `ks`, which rise; NaN where there are too few training samples."""
+        searcher, X = self._fold(train, test)
         scores = np.full(len(ks), np.nan)
-        ks = ks[ks <= model.n_samples_fit_ - (X is None)]
+        ks = ks[ks <= searcher.rows.shape[0] - (X is None)]
         if not len(ks):
             return scores
-        found = model._nearest(X, ks[-1])
+        found = searcher.nearest(X, int(ks[-1]), as_n_threads(self.n_jobs))
         if self._scores_in_bulk() and not callable(self.weights):
-            ballots, step = model._weigh(found), 1 + _MOST_PREDICTIONS // y.size
+            ballots, step = self._weigh(found), 1 + _MOST_PREDICTIONS // max(y[test].size, 1)
             for start in range(0, len(ks), step):
                 some = ks[start : start + step]
-                scores[start : start + len(some)] = self._bulk_scores(model, ballots, some, y)
-        else:
-            scorer = metrics.check_scoring(model, self.scoring)
-            model._searcher = RecordedSearcher(model._searcher, X, found)
-            for i, k in enumerate(ks.tolist()):
-                model.n_neighbors = k
-                scores[i] = scorer(model, X, y)
+                scores[start : start + len(some)] = self._bulk_scores(ballots, some, train, test)
+            return scores
+        names = ("weights", "metric", "p", "metric_params", "n_jobs")
+        model = self._plain_class(**{name: getattr(self, name) for name in names})
+        model.fit(searcher.rows, y[train])
+        model._searcher = RecordedSearcher(searcher, X, found)
+        scorer = check_scoring(model, self.scoring)
+        for i, k in enumerate(ks.tolist()):
+            model.n_neighbors = k
+            scores[i] = scorer(model, X, y[test])
         return scores
 
     def _training_targets(self) -> NDArray[Any]:
@@ -153,7 +162,7 @@ class ChoosingMixin(KNeighborsMixin):
     def _scores_in_bulk(self) -> bool:
         raise NotImplementedError
 
-    def _bulk_scores(self, model: Any, ballots: Ballots, ks: NDArray[np.int64], y: Any) -> Any:
+    def _bulk_scores(self, ballots: Ballots, ks: NDArray[np.int64], train: Any, test: Any) -> Any:
         raise NotImplementedError
 
 
@@ -193,13 +202,12 @@ class KNeighborsClassifierCV(ChoosingMixin, KNeighborsClassifier):
     def _scores_in_bulk(self) -> bool:
         return self.scoring in (None, "accuracy")
 
-    def _bulk_scores(self, model: Any, ballots: Ballots, ks: NDArray[np.int64], y: Any) -> Any:
-        right = np.ones((len(ks), len(y)), bool)
-        for (classes, labels), truth in zip(model._outputs, y.reshape(len(y), -1).T, strict=True):
-            places = classes.searchsorted(truth).clip(max=len(classes) - 1)
-            wanted = np.where(classes[places] == truth, places, len(classes))
-            right &= winners(ballots, labels, len(classes), ks, as_n_threads(self.n_jobs)) == wanted
-        return np.count_nonzero(right, axis=1) / len(y)
+    def _bulk_scores(self, ballots: Ballots, ks: NDArray[np.int64], train: Any, test: Any) -> Any:
+        right: Any = True
+        for classes, labels in self._outputs:
+            best = winners(ballots, labels[train], len(classes), ks, as_n_threads(self.n_jobs))
+            right &= best == labels[test]
+        return right.mean(axis=1)
 
 
 class KNeighborsRegressorCV(ChoosingMixin, KNeighborsRegressor):
@@ -214,15 +222,26 @@ class KNeighborsRegressorCV(ChoosingMixin, KNeighborsRegressor):
         return self._y.astype(self._mean_dtype, copy=False)
 
     def _scores_in_bulk(self) -> bool:
-        return not callable(self.scoring) and self.scoring in _COLUMN_SCORES
+        return self.scoring in _BULK_REGRESSION_SCORES
 
-    def _bulk_scores(self, model: Any, ballots: Ballots, ks: NDArray[np.int64], y: Any) -> Any:
-        score, sign = _COLUMN_SCORES[self.scoring]
-        predicted = model._means(ballots, ks).reshape(len(y), -1)
-        truth = np.tile(y.reshape(len(y), -1), len(ks))
-        columns = score(truth, predicted, multioutput="raw_values")
-        # R² is a single NaN for a fold of one sample.
-        return sign * np.broadcast_to(columns, truth.shape[1]).reshape(len(ks), -1).mean(axis=1)
+    def _bulk_scores(self, ballots: Ballots, ks: NDArray[np.int64], train: Any, test: Any) -> Any:
+        targets = self._y.reshape(len(self._y), -1)
+        truth = targets[test]
+        errors = means(ballots, targets[train], ks, as_n_threads(self.n_jobs))
+        errors -= truth[:, None]
+        if self.scoring == "neg_mean_absolute_error":
+            return -np.abs(errors, out=errors).mean(axis=(0, 2))
+        squared = np.square(errors, out=errors).mean(axis=0)  # for each k and output
+        if self.scoring == "neg_mean_squared_error":
+            return -squared.mean(axis=1)
+        if self.scoring == "neg_root_mean_squared_error":
+            return -np.sqrt(squared).mean(axis=1)
+        if len(truth) < 2:
+            return np.nan
+        # As in `r2_score`, a constant target scores 1 if it is met, and otherwise 0.
+        variance = truth.var(axis=0)
+        unexplained = np.divide(squared, variance, out=np.sign(squared), where=variance > 0)
+        return 1 - unexplained.mean(axis=1)
 
 
 def _as_candidates(n_neighbors: Any) -> NDArray[np.int64]:

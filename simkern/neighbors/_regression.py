@@ -23,14 +23,11 @@ class AveragingMixin(SearchMixin):
 
         With ``X=None``, each training sample is predicted from the others.
         """
-        predicted = self._means(self._ballots(X), None)
-        return predicted.reshape(len(predicted), *self._y.shape[1:])
-
-    def _means(self, ballots: Ballots, stops: NDArray[np.int64] | None) -> NDArray[Any]:
-        targets = self._y.reshape(len(self._y), -1)
-        found = means(ballots, targets, stops, as_n_threads(self.n_jobs))
+        ballots, y = self._ballots(X), self._y
+        found = means(ballots, y.reshape(len(y), -1), None, as_n_threads(self.n_jobs))
+        predicted = found.reshape(len(found), *y.shape[1:])
         is_uniform = self.weights is None or self.weights == "uniform"
-        return found.astype(self._mean_dtype, copy=False) if is_uniform else found
+        return predicted.astype(self._mean_dtype, copy=False) if is_uniform else predicted
 
     def _fit_targets(self, X: Any, y: Any, checks: dict[str, Any]) -> Any:
         X, y = validate_data(self, X, y, multi_output=True, **checks)
