@@ -26,6 +26,8 @@ COMMON_FLAGS = (
     if MSVC
     else ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 )
+# GCC keeps a tile in registers only if it may unroll the loops over it whole. Clang ignores this.
+KERNEL_FLAGS = [] if MSVC else ["--param=max-completely-peeled-insns=1000"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -64,7 +66,11 @@ def kernel_extension(name: str, family, isa) -> Extension:
         include_dirs=[str(KERNELS)],
         define_macros=[(macro, None) for macro in macros],
         depends=[str(KERNELS / "simd" / f"{header}.h") for header in ("simd", isa.header)],
-        extra_compile_args=COMMON_FLAGS + list(isa.msvc_flags if MSVC else isa.gcc_flags),
+        extra_compile_args=[
+            *COMMON_FLAGS,
+            *KERNEL_FLAGS,
+            *(isa.msvc_flags if MSVC else isa.gcc_flags),
+        ],
     )
 
 

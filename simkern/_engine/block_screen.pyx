@@ -58,12 +58,12 @@ cdef class BlockScreen(Screen):
                     )
         return OK
 
-    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
         # Rounding the bar to the sums' precision cannot move it past one of them.
         cdef double most = limit + (<double*>query)[0] + 2 * self.relative_error * fabs(limit)
         if not ties and self.metric.is_count():
             most -= 1e-15 * most
-        return Sieve(0, -1, 0, -most, NULL, NULL)
+        return Sieve(-1, 0, -most, NULL)
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
         cdef double error = (<double*>query)[0] + self.relative_error * fabs(value)

@@ -6,7 +6,8 @@ and chords on the sphere the second.
 """
 
 from libc.math cimport INFINITY, M_PI, asin, log2, pow, sin, sqrt
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_within, offer
 from simkern._engine.dispatch cimport float_kernels
@@ -66,36 +67,52 @@ cdef class BoxScreen(Screen):
         cdef Py_ssize_t width = self.tree.n_columns, first = node * FAN_OUT
         cdef const int64_t* positions = level.positions + first
         cdef double totals[FAN_OUT]
-        cdef uint32_t rest, within = self.kernels.reach(
+        cdef uint64_t keys[FAN_OUT]
+        cdef uint32_t within = self.kernels.reach(
             &self.metric.terms, walk.x, level.lows + first * width,
             level.highs + first * width if level.highs else NULL, width, walk.bar, totals,
         )
-        cdef int i, nearest
-        cdef double least
+        cdef int i, n = 0
+        cdef uint64_t least
         if level.n_items - first < FAN_OUT:
             within &= (1u << (level.n_items - first)) - 1
-        if not level.highs:
-            while within:
-                i = first_set_bit(within)
-                within &= within - 1
-                if admits(collector, walk.slot, positions[i]):
-                    offer(collector, walk.slot, self.candidate(totals[i], positions[i]))
-            self.follow_limit(walk)
-            return
-
+        # A total's bits order as it does, and its lowest can hold its place in the node.
+        memcpy(keys, totals, sizeof(keys))
         while within:
-            rest, nearest, least = within, 0, INFINITY
-            while rest:
-                i = first_set_bit(rest)
-                rest &= rest - 1
-                nearest = i if totals[i] < least else nearest
-                least = min(least, totals[i])
-                within &= ~(<uint32_t>(totals[i] > walk.bar) << i)
-            if not within:
+            i = first_set_bit(within)
+            within &= within - 1
+            keys[n] = keys[i] & -FAN_OUT | i
+            n += 1
+        if not level.highs:
+            self.offer_rows(collector, walk, keys, n, totals, positions)
+            return
+        while n:
+            least = keys[0]
+            for i in range(1, n):  # moves the others down by one
+                keys[i - 1], least = max(least, keys[i]), min(least, keys[i])
+            n, i = n - 1, least % FAN_OUT
+            if totals[i] > walk.bar * (1 + 1e-14):  # beyond doubt from the bits given up
                 return
-            within &= ~(1u << nearest)
-            if not self.only_ties_later(walk, least, positions[nearest]):
-                self.visit(collector, walk, level - 1, first + nearest)
+            if not self.only_ties_later(walk, totals[i], positions[i]):
+                self.visit(collector, walk, level - 1, first + i)
+
+    cdef inline void offer_rows(
+        self, Collector collector, Walk* walk, const uint64_t* keys, int n, const double* totals,
+        const int64_t* positions,
+    ) noexcept nogil:
+        """Nearest first, so that each is filed at the end of the list, or turned away."""
+        cdef uint8_t order[FAN_OUT]
+        cdef int i, j, rank
+        for i in range(n):
+            rank = 0
+            for j in range(n):
+                rank += keys[j] < keys[i]
+            order[rank] = keys[i] % FAN_OUT
+        for rank in range(n):
+            i = order[rank]
+            if totals[i] <= walk.bar and admits(collector, walk.slot, positions[i]):
+                offer(collector, walk.slot, self.candidate(totals[i], positions[i]))
+                self.follow_limit(walk)
 
     cdef inline bint only_ties_later(
         self, const Walk* walk, double total, int64_t earliest
@@ -127,6 +144,8 @@ cdef class BoxScreen(Screen):
 cdef bint suits_boxes(Metric metric, Rows x, Rows y) noexcept:
     """Whether the tree applies, and every total is one that the scorer takes as it comes."""
     cdef double most = max(x.most, y.most), least = min(x.least, y.least)
+    if y.view.n_rows >= 1LL << 32:
+        return False
     if metric.form == SPHERE:
         return most < 100  # beyond which the scorer's differences of angles are too coarse
     return (

@@ -6,12 +6,12 @@ roundings: it covers the error of every stored length and the four roundings of 
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, NAN, fabs, sqrt, sqrtf
 from libc.stdint cimport uint32_t
 
 from simkern._engine.bits cimport BitRows, as_bits
 from simkern._engine.codes cimport Encoder, EncoderState, Rounded, make_encoder
-from simkern._engine.collector cimport Candidate, Collector
+from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_closed, offer
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport Arena, ceil_div, clamp
 from simkern._engine.metric cimport MEMBERSHIP
@@ -22,12 +22,15 @@ from simkern._kernels.tables cimport *
 
 cdef enum:
     Y_BLOCK_BYTES = 256 << 10  # for the L2 cache
-    N_SUMS = 3072  # for the L1 cache
+    HIT_BATCH = 64
+    MOST_HITS = HIT_BATCH + (SCREEN_BATCH + 8) * MAX_PANEL_ROWS
 
-cdef Sieve PASS_ALL = Sieve(0, 0, 0, -INFINITY, NULL, NULL)
+cdef Sieve PASS_ALL = Sieve(0, 0, -INFINITY, NULL), PASS_NONE = Sieve(0, 0, INFINITY, NULL)
 
 
 cdef struct Query:
+    double limit  # at which its mesh is aimed; NaN if it has none yet
+    bint ties
     Rounded row
     double bias  # what the 128 added to each code of Y adds to a sum
     double fuzz  # the error of a float32 sum, less the bias
@@ -38,31 +41,32 @@ cdef struct Query:
 
 cdef struct Worker:
     Span rows
-    Block words
+    Screening job
     Query* queries
-    float* sums
+    Mesh* meshes
     EncoderState* encoder
     uint32_t* panel
     double* wide_row
+    Py_ssize_t n_hits
+    Hit hits[MOST_HITS]
+    Candidate candidates[MOST_HITS]
 
 
 cdef class PanelScreen(Screen):
+    """Sifts inside the tile, and bounds the hits in batches so that their latencies overlap."""
+
     cdef Panels panels
-    cdef Terms terms
+    cdef Step step
+    cdef const float* scales
     cdef Arena arena
     cdef Worker** workers
-    cdef Py_ssize_t x_strip
 
     cdef int bind(self, Metric metric, Panels panels, Step step) except -1:
-        cdef Py_ssize_t tile_rows = panels.floats.tile_rows
+        cdef Py_ssize_t n_rows = Y_BLOCK_BYTES // (4 * max(panels.n_words, 1))
         self.metric, self.panels, self.kernels = metric, panels, panels.floats
-        self.terms, self.arena = Terms(step, 1, NULL), Arena()
-        self.y_block = MAX_PANEL_ROWS * clamp(
-            Y_BLOCK_BYTES // (4 * MAX_PANEL_ROWS * max(panels.n_words, 1)),
-            1, N_SUMS // tile_rows // MAX_PANEL_ROWS,
-        )
-        self.x_strip = N_SUMS // self.y_block // tile_rows * tile_rows
-        self.x_block = clamp(Y_BLOCK_BYTES // (4 * max(panels.n_words, 1)), 48, 512)
+        self.step, self.arena = step, Arena()
+        self.y_block = MAX_PANEL_ROWS * clamp(n_rows // MAX_PANEL_ROWS, 1, 16)
+        self.x_block = clamp(2 * n_rows, 48, 512)
         return 0
 
     cdef int allocate(self, int n_workers) except -1:
@@ -70,9 +74,12 @@ cdef class PanelScreen(Screen):
         cdef int index
         self.workers = <Worker**>self.arena.take(n_workers * sizeof(Worker*))
         for index in range(n_workers):
-            worker = self.workers[index] = <Worker*>self.arena.zeros(sizeof(Worker))
+            worker = self.workers[index] = <Worker*>self.arena.take(sizeof(Worker))
+            worker.rows, worker.n_hits = Span(0, 0), 0
             worker.queries = <Query*>self.arena.take(self.x_block * sizeof(Query))
-            worker.sums = <float*>self.arena.zeros(N_SUMS * sizeof(float))
+            worker.job.meshes = worker.meshes = <Mesh*>self.arena.take(self.x_block * sizeof(Mesh))
+            worker.job.step, worker.job.panels = self.step, self.panels.words
+            worker.job.scales = self.scales
             self.equip(worker)
         return 0
 
@@ -80,34 +87,69 @@ cdef class PanelScreen(Screen):
         return 0
 
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
-        """Set the worker's `words` and `queries`."""
+        """Set the worker's `job.x` and `queries`."""
 
     cdef Status scan(self, int index, Span queries, Span rows, Collector collector) noexcept nogil:
         cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t y_index, first, i
-        cdef Block strip, sums
-        cdef Span y_rows
+        cdef Py_ssize_t i, start, stop = rows.start + rows.count, height = self.kernels.tile_rows
+        cdef Span strip, rest
         if worker.rows.start != queries.start or worker.rows.count != queries.count:
             worker.rows = queries
             self.take(worker, queries)
-        for y_index in range(ceil_div(rows.count, self.y_block)):
-            y_rows = span_of(y_index, self.y_block, rows.count)
-            y_rows.start += rows.start
-            for first from 0 <= first < queries.count by self.x_strip:
-                strip = worker.words
-                strip.values = <uint32_t*>strip.values + first * strip.stride
-                strip.n_rows = min(self.x_strip, queries.count - first)
-                sums = Block(worker.sums, self.y_block, strip.n_rows, y_rows.count)
-                self.panels.kernels.tile(
-                    &self.terms, &strip, self.panels.words + y_rows.start * strip.n_columns, &sums,
-                    NULL,
-                )
-                for i in range(strip.n_rows):
-                    self.harvest(
-                        collector, &collector.slots[first + i], &worker.queries[first + i],
-                        worker.sums + i * self.y_block, y_rows,
+            for i in range(queries.count):
+                worker.queries[i].limit = NAN
+        for start from rows.start <= start < stop by self.y_block:
+            for i in range(ceil_div(queries.count, height)):
+                strip = span_of(i, height, queries.count)
+                rest = Span(start, min(self.y_block, stop - start))
+                while rest.count > 0:
+                    self.aim_meshes(worker, collector, strip, rest.start)
+                    worker.n_hits += self.panels.kernels.screen(
+                        &worker.job, strip, &rest, worker.hits + worker.n_hits
                     )
+                    if worker.n_hits >= HIT_BATCH:
+                        self.offer_hits(worker, collector, stop)
+                if collector.n_doubted > collector.doubts_allowed * (
+                    queries.count if start > rows.start else min(strip.start + 24, queries.count)
+                ):
+                    collector.abandoned, worker.n_hits, worker.rows.count = True, 0, 0
+                    return OK
+            self.offer_hits(worker, collector, stop)
         return OK
+
+    cdef inline void aim_meshes(
+        self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef const Slot* slot
+        cdef Query* query
+        cdef Sieve sieve
+        cdef bint ties
+        for i in range(strip.start, strip.start + strip.count):
+            slot, query = &collector.slots[i], &worker.queries[i]
+            ties = position < slot.limit_position
+            ties |= self.step != COMMON_BITS and slot.limit > slot.floor  # bytes cannot tell them
+            if slot.limit == query.limit and ties == query.ties:
+                continue
+            query.limit, query.ties = slot.limit, ties
+            sieve = PASS_NONE if is_closed(slot, ties) else self.aim(query, slot.limit, ties)
+            if not sieve.terms:
+                sieve.terms = self.panels.terms
+            worker.meshes[i] = Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
+
+    cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t h, n = 0
+        cdef Hit hit
+        for h in range(worker.n_hits):
+            hit = worker.hits[h]
+            if hit.position < stop and admits(collector, &collector.slots[hit.query], hit.position):
+                worker.hits[n].query = hit.query
+                worker.candidates[n] = Candidate(INFINITY, hit.position, -INFINITY)
+                self.bound(&worker.queries[hit.query], hit.sum, &worker.candidates[n])
+                n += 1
+        for h in range(n - 1, -1, -1):  # backward, for the reason given in `harvest`
+            offer(collector, &collector.slots[worker.hits[h].query], worker.candidates[h])
+        worker.n_hits = 0
 
 
 cdef class BitScreen(PanelScreen):
@@ -118,17 +160,17 @@ cdef class BitScreen(PanelScreen):
 
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
         cdef Py_ssize_t i, n_words = self.panels.n_words
-        worker.words = Block(
+        worker.job.x = Block(
             <uint32_t*>self.bits.words.view.values + queries.start * n_words, n_words,
             queries.count, n_words,
         )
         for i in range(queries.count):
             worker.queries[i].row.code_sum = self.bits.counts[queries.start + i]
 
-    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
         return aim_at_counts(
             self.metric, (<Query*>query).row.code_sum, self.factor, limit, ties,
-            self.panels.terms + rows.start,
+            self.panels.terms,
         )
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
@@ -146,12 +188,12 @@ cdef class ByteScreen(PanelScreen):
         cdef Py_ssize_t n_words = self.codes.n_words
         worker.encoder = self.encoder.new_state()
         worker.panel = <uint32_t*>self.arena.take(4 * n_words * MAX_PANEL_ROWS)
-        worker.words = Block(self.arena.take(4 * n_words * self.x_block), n_words, 0, n_words)
+        worker.job.x = Block(self.arena.take(4 * n_words * self.x_block), n_words, 0, n_words)
         return 0
 
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
         cdef Py_ssize_t first, i, n_words = self.codes.n_words, n_lanes = self.kernels.n_lanes
-        cdef uint32_t* words = <uint32_t*>worker.words.values
+        cdef uint32_t* words = <uint32_t*>worker.job.x.values
         cdef Block panel = Block(worker.panel, self.kernels.panel_rows, n_words, 0)
         cdef Rounded rounded[16]
         cdef Query* query
@@ -164,72 +206,83 @@ cdef class ByteScreen(PanelScreen):
             for i in range(panel.n_columns):
                 query = &worker.queries[first + i]
                 query.row, query.bias = rounded[i], 128 * rounded[i].code_sum
+                if not self.metric.is_dot():  # the blur of both rows
+                    query.row.error += 2 * self.codes.blur
                 query.code_norm = sqrt(query.row.code_length) * (1 + self.codes.precision)
                 # A sum is at most 255 times the 1-norm of the codes, and is rounded four times.
                 query.fuzz = 510 * FLT_EPSILON * sqrt(4 * n_words) * (
                     query.code_norm / query.row.scale
                 )
-        if self.terms.step == BYTE_PRODUCTS:
+        if self.step == BYTE_PRODUCTS:
             for i in range(queries.count * n_words):
                 words[i] ^= 0x80808080U  # to signed bytes
 
 
 cdef class EuclideanScreen(ByteScreen):
-    """By the triangle inequality, |x - y| is within e(x) + e(y) of |x̂ - ŷ|.
+    """Two bounds, of which the first is the tighter for rows closer than they are long:
+
+    - by the triangle inequality, |x - y| is within e(x) + e(y) of |x̂ - ŷ|;
+    - x·y is within |x̂| e(y) + e(x) |y| of x̂·ŷ, and 2 |y| <= |x̂| + |y|² / |x̂|.
 
     Cosine and correlation distances are half the squared distance between unit rows.
     """
 
-    cdef double blur  # how far normalising may have moved two rows
     cdef double slack  # the scorer's own absolute error
 
-    cdef Sieve aim(self, void* query_pointer, double limit, bint ties, Span rows) noexcept nogil:
-        # With r the limit plus e(x), a row is out of reach if |x̂ - ŷ|² > (r + e(y))², that is if
-        #   2 s(x) s(y) sum + 2 r e(y) < |x̂|² - r² + (|ŷ|² - e(y)²).
-        # The last bracket is the row's term, and e(y) is at most error_per_scale times s(y).
-        cdef const Query* query = <const Query*>query_pointer
+    cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
+        cdef Query* query = <Query*>query_pointer
         cdef double precision = self.codes.precision, weight = 0.5 / query.row.scale
+        cdef double error = query.row.error, norm = query.code_norm
         if self.metric.is_angular():
             limit = sqrt(2 * (limit + self.slack))
         elif self.metric.finish.formula == IDENTITY:
             limit = sqrt(limit)
-        cdef double reach = (limit * self.encoder.gain + query.row.error + self.blur) * (1 + precision)
-        if not reach < 1e12:
+        limit *= self.encoder.gain * (1 + precision)
+        if not limit + error < 1e12:
             return PASS_ALL
+        # Both sieves have 2 s(x) s(y) sum on the left, with e(y) <= error_per_scale s(y).
+        if self.codes.lengths and 8 * error < norm < limit:
+            limit += 2 * self.codes.blur
+            return Sieve(
+                2 * norm * self.codes.error_per_scale * weight + query.fuzz - query.bias,
+                (1 - error / norm - 4 * precision) * weight,
+                (query.row.length * (1 - 2 * precision) - error * norm - limit * limit) * weight,
+                self.codes.lengths,
+            )
+        # With r = limit + e(x), a row is out of reach if |x̂ - ŷ|² > (r + e(y))², that is if
+        # 2 x̂·ŷ + 2 r e(y) < |x̂|² - r² + (|ŷ|² - e(y)²). The last bracket is the row's term.
+        limit += error * (1 + precision)
         return Sieve(
-            2 * reach * self.codes.error_per_scale * weight + query.fuzz - query.bias, 0, weight,
-            (query.row.code_length * (1 - 2 * precision) - reach * reach) * weight,
-            self.codes.scales + rows.start, self.codes.terms + rows.start,
+            2 * limit * self.codes.error_per_scale * weight + query.fuzz - query.bias, weight,
+            (query.row.code_length * (1 - 2 * precision) - limit * limit) * weight,
+            self.codes.terms,
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef Py_ssize_t j = candidate.position
-        cdef double y_error = self.codes.errors[j], error = query.row.error + y_error + self.blur
+        cdef double y_error = self.codes.errors[j], error = query.row.error + y_error
         if not error < INFINITY:
             return
-        cdef double precision = self.codes.precision
+        cdef double precision = self.codes.precision, norm = query.code_norm
         cdef double scales = 2 * query.row.scale * self.codes.scales[j]
-        cdef double product = scales * (value - query.bias)
-        cdef double lengths = query.row.code_length + self.codes.terms[j] + y_error * y_error
-        cdef double doubt = scales * query.fuzz + 5 * precision * (lengths + y_error * y_error)
-        cdef double low = max(sqrt(max(lengths - product - doubt, 0)) - error, 0)
-        cdef double high = sqrt(lengths - product + doubt) + error
-        low, high = low * low * (1 - precision), high * high * (1 + precision)
-        if self.codes.lengths:
-            # Far apart, this is tighter: x·y is within |x̂| e(y) + e(x) |y| of x̂·ŷ.
+        cdef double product = scales * (value - query.bias), doubt = scales * query.fuzz
+        cdef double lengths, low, high
+        if self.codes.lengths and product < query.row.length:
             lengths = query.row.length + self.codes.lengths[j]
-            doubt += 2 * (1 + precision) * (
-                query.code_norm * y_error + query.row.error * sqrt(self.codes.lengths[j])
-            ) + self.blur * (2 + high + self.blur)
-            low, high = max(low, lengths - product - doubt), min(high, lengths - product + doubt)
-
-        if self.metric.finish.formula == SQUARE_ROOT:
-            candidate.lower, candidate.upper = sqrt(low) * self.unit, sqrt(high) * self.unit
+            doubt += 2 * precision * lengths + 2 * (1 + precision) * (
+                norm * y_error + query.row.error * sqrtf(self.codes.lengths[j])
+            )
+            error = 2 * self.codes.blur
         else:
-            scales = self.unit * (0.5 if self.metric.is_angular() else 1)
-            candidate.lower = low * self.unit * scales - self.slack
-            candidate.upper = high * self.unit * scales + self.slack
+            lengths = query.row.code_length + self.codes.terms[j] + y_error * y_error
+            doubt += 5 * precision * (lengths + y_error * y_error)
+        low = max(sqrt(max(lengths - product - doubt, 0)) - error, 0) * self.unit * (1 - precision)
+        high = (sqrt(lengths - product + doubt) + error) * self.unit * (1 + precision)
+        if self.metric.finish.formula != SQUARE_ROOT:
+            scales = 0.5 if self.metric.finish.formula == ANGULAR else 1
+            low, high = scales * low * low - self.slack, scales * high * high + self.slack
+        candidate.lower, candidate.upper = low, high
 
 
 cdef class DotScreen(ByteScreen):
@@ -259,20 +312,20 @@ cdef class DotScreen(ByteScreen):
                 query.shift += product
                 query.shift_error += fabs(product)
             query.shift_error *= 1e-15 * (width + 16)  # covers the scorer's error too
-            query.row.error += self.codes.precision * query.code_norm
+            query.shift_error += self.codes.blur * query.code_norm * self.unit
+            query.row.error += self.codes.precision * query.code_norm + 1e-9  # narrowing
             if not query.shift_error < 1e290:
                 query.row.error = INFINITY
 
-    cdef Sieve aim(self, void* query_pointer, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double scale = query.row.scale
         cdef double least = (-limit - query.shift - query.shift_error) / (self.unit * scale)
         if not query.row.error + fabs(least) < 1e30:
             return PASS_ALL
         return Sieve(
-            query.code_norm * self.codes.error_per_scale / scale + query.fuzz - query.bias, 0,
-            -query.row.error / scale, least - self.codes.precision * fabs(least),
-            self.codes.scales + rows.start, self.codes.terms + rows.start,
+            query.code_norm * self.codes.error_per_scale / scale + query.fuzz - query.bias,
+            -query.row.error / scale, least - self.codes.precision * fabs(least), self.codes.terms,
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
@@ -295,14 +348,13 @@ cdef class ManhattanScreen(ByteScreen):
     cdef double bias  # what the 128 added to each code adds to twice a sum
     cdef double fuzz  # the roundings of a term and of the sieve, apart from those of e(y)
 
-    cdef Sieve aim(self, void* query_pointer, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double reach = (limit / self.unit + query.row.error) * (1 + self.codes.precision)
         if not reach < 1e30:
             return PASS_ALL
         return Sieve(
-            0, -2, -1, -(reach + self.fuzz + query.row.code_sum + self.bias), NULL,
-            self.codes.terms + rows.start,
+            -2, -1, -(reach + self.fuzz + query.row.code_sum + self.bias), self.codes.terms
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
@@ -340,10 +392,9 @@ cdef Screen code_screen(Codes codes, Rows x):
         dot.wide = float_kernels(False)
     else:
         screen = euclidean = EuclideanScreen.__new__(EuclideanScreen)
-        if metric.is_angular():
-            euclidean.slack = 1e-13
-            euclidean.blur = encoder.gain * (2 * codes.precision if codes.narrow else 1e-13)
+        euclidean.slack = 1e-13 if metric.is_angular() else 0
     screen.bind(metric, codes, BYTE_MAXIMA if manhattan else BYTE_PRODUCTS)
+    screen.scales = codes.scales
     screen.codes, screen.encoder, screen.pair_cost = codes, encoder, code_pair_cost(metric)
     screen.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
     return screen if 1e-120 < screen.unit < 1e120 else None

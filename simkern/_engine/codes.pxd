@@ -1,14 +1,11 @@
 from libc.stdint cimport uint32_t
 
+from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.packer cimport Packer, Packing
 from simkern._engine.rows cimport Rows
 from simkern._kernels.tables cimport Encoded, FloatKernels, Frame, Grid, IntegerKernels, Span
-
-
-cdef enum:
-    MOST_CODE_COLUMNS = 1 << 16  # so that a sum of byte products fits 31 bits
 
 
 # A row z, taken in the frame of the codes, and ẑ, its codes times its scale. A *wild* row, one
@@ -39,6 +36,7 @@ cdef class Codes(Panels):
     cdef Frame frame
     cdef bint narrow  # whether the frame can be applied in float32
     cdef double precision
+    cdef double blur  # how far that, or normalising, may move a row
     cdef double error_per_scale  # no row that is not wild has a larger error, for its scale
     cdef float* scales
     cdef float* errors
@@ -47,6 +45,7 @@ cdef class Codes(Panels):
 
 cdef struct EncoderState:
     Packing* packing
+    Row loaded
     float* columns
     Encoded encoded
 
@@ -55,6 +54,7 @@ cdef class Encoder:
     cdef Codes codes
     cdef Packer packer
     cdef Grid grid
+    cdef Loader loader  # to tell a row of zeros from one that underflows float32
     cdef double gain
 
     cdef EncoderState* new_state(self) except NULL

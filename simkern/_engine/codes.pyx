@@ -5,23 +5,25 @@ rows have a length near 1 wherever the data lie. For Manhattan the gain sets one
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, NAN, fabs, frexp, ldexp, rint, sqrt
-from libc.string cimport memset
+from libc.math cimport INFINITY, NAN, frexp, hypot, ldexp, rint, sqrt
+from libc.string cimport memcpy, memset
 
 from simkern._engine.bits cimport BitRows, as_bits
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.loader cimport make_loader
 from simkern._engine.memory cimport ceil_div, round_up
-from simkern._engine.metric cimport UNIT, fits_float32
-from simkern._engine.packer cimport STAGE_ROWS, make_packer
+from simkern._engine.metric cimport UNIT
+from simkern._engine.packer cimport make_packer
 from simkern._engine.rows cimport span_of
 from simkern._engine.sample cimport Sample, sample_rows
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, MAX_PANEL_ROWS, Block
+from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, MAX_PANEL_ROWS, MOST_WORDS, Block
 
 cdef enum:
     LEAST_COLUMNS_FOR_LENGTHS = 96  # below it, a fourth number per row is not worth its memory
     TASK_VALUES = 1 << 17
+
+cdef Rounded WILD = Rounded(1, INFINITY, NAN, 0, 0)
 
 
 cdef class Panels:
@@ -51,6 +53,8 @@ cdef class Encoder:
         cdef Py_ssize_t n_lanes = self.codes.floats.n_lanes
         state.packing = self.packer.new_packing(n_lanes, n_lanes)
         state.columns = <float*>self.packer.arena.zeros(16 * self.codes.n_words * n_lanes)
+        if self.loader is not None:
+            self.loader.allocate(&state.loaded)
         return state
 
     cdef void encode(
@@ -60,15 +64,16 @@ cdef class Encoder:
         cdef const FloatKernels* floats = self.codes.floats
         cdef const Encoded* encoded = &state.encoded
         cdef Py_ssize_t i, width = self.codes.metric.n_columns, n_words = self.codes.n_words
+        cdef Py_ssize_t n_lanes = floats.n_lanes
         cdef double precision = self.codes.precision
         cdef Rounded* row
         self.packer.take(state.packing, rows)
         cdef Block block = self.packer.convert(state.packing, rows, Span(0, width))
-        floats.transpose(&block, state.columns, floats.n_lanes)
-        memset(state.columns + width * floats.n_lanes, 0, (4 * n_words - width) * floats.n_lanes * 4)
+        floats.transpose(&block, state.columns, n_lanes)
+        memset(state.columns + width * n_lanes, 0, (4 * n_words - width) * n_lanes * sizeof(float))
         self.codes.kernels.encode(&self.grid, state.columns, n_words, words, &state.encoded)
 
-        # The frame rounds each value of z up to twice, and taking the loss once more.
+        # Narrowing and the frame round each value of z up to three times, and the loss once more.
         for i in range(rows.count):
             row = &rounded[i]
             row.scale, row.length = encoded.scale[i], encoded.length[i]
@@ -80,13 +85,16 @@ cdef class Encoder:
                 row.error = (1 + precision) * sqrt(encoded.loss[i]) + 1e-16
                 row.error += 2 * FLT_EPSILON * sqrt(row.length)
             if not row.error + row.length < 1e24:
-                row[0] = Rounded(1, INFINITY, 0, 0, 0)
-            elif encoded.factor[i] == 0 or (
-                state.packing.affines and state.packing.affines[i].scale == 0
+                row[0] = WILD
+            elif self.loader is not None and not (
+                encoded.factor[i] if self.grid.normalise else state.packing.affines[i].scale
             ):
                 # A row without a direction is at right angles to all: give it an axis of its own.
                 row.length += self.gain * self.gain
                 row.code_length += self.gain * self.gain
+                self.loader.load(rows.start + i, &state.loaded)
+                if state.loaded.squared_length > 0:
+                    row[0] = WILD
 
 
 cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
@@ -94,7 +102,7 @@ cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
     cdef Metric metric = codes.metric
     cdef Frame frame = codes.frame
     cdef Py_ssize_t k
-    encoder.codes, encoder.packer = codes, make_packer(rows, codes.floats, MOST_CODE_COLUMNS)
+    encoder.codes, encoder.packer = codes, make_packer(rows, codes.floats, 4 * MOST_WORDS)
     cdef float* centre = <float*>encoder.packer.arena.zeros(16 * codes.n_words)
     if queries and metric.is_dot():  # these are not centred, and their size is their own affair
         frame = Frame(
@@ -102,14 +110,16 @@ cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
             power_of_two_below(1 / rows.most) if 1e-300 < rows.most else 1,
         )
     encoder.grid, encoder.gain = Grid(centre, 1, 127, False), frame.gain
-    if codes.narrow and fits_float32(rows) and 1e-36 < frame.gain < 1e36:
+    if metric.is_angular():
+        encoder.loader = make_loader(metric, rows, False)
+    if codes.narrow and 1e-33 < frame.gain < 1e33:
         encoder.grid.gain, encoder.grid.normalise = frame.gain, metric.is_angular()
         for k in range(metric.n_columns):
             centre[k] = frame.centre[k]
     else:
         encoder.packer.reframe(frame)
         if metric.is_angular():
-            encoder.packer.normalise(make_loader(metric, rows, False))
+            encoder.packer.normalise(encoder.loader)
     if metric.terms.step == ABSOLUTE_DIFFERENCE:
         encoder.grid.largest_code = 0
     elif queries:
@@ -153,16 +163,24 @@ cdef bint choose_frame(Codes codes, Rows y) except -1:
         return False
     cdef double* centre = <double*>codes.arena.take(metric.n_columns * sizeof(double))
     cdef double radius = sample.typical_radius or 1
-    codes.frame = Frame(centre, fit_grid(sample, centre) if manhattan else power_of_two_below(1 / radius))
-    # Normalising in float32 blurs a direction by the precision, and needs its squares in range.
-    codes.narrow = fits_float32(y) and (
-        not metric.is_angular() or (metric.form == UNIT and radius > 0.01 and 1e-8 < y.most < 1e12)
-    )
+    cdef double offset = 0
+    if manhattan:
+        codes.frame = Frame(centre, fit_grid(sample, centre))
+    else:
+        codes.frame = Frame(centre, power_of_two_below(1 / radius))
+        memcpy(centre, sample.centre, metric.n_columns * sizeof(double))
     for k in range(metric.n_columns):
-        if not manhattan:
-            centre[k] = sample.centre[k]
-        if codes.narrow:
-            centre[k] = <float>centre[k]
+        offset = offset + abs(centre[k]) if manhattan else hypot(offset, centre[k])
+
+    # Float32 blurs a direction by the precision, and any other row by a rounding of the centre.
+    if metric.is_angular():
+        codes.narrow = metric.form == UNIT and radius > 0.01 and 1e-8 < y.most < 1e12
+        codes.blur = codes.frame.gain * (codes.precision if codes.narrow else 1e-13)
+    else:
+        codes.narrow = offset < 300 * radius and offset < 1e37
+        codes.blur = codes.frame.gain * offset * FLT_EPSILON + 1e-9 if codes.narrow else 0
+    for k in range(metric.n_columns if codes.narrow else 0):
+        centre[k] = <float>centre[k]
     return True
 
 

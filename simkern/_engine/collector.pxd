@@ -2,15 +2,9 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from simkern._engine.memory cimport Arena, Buffer
+from simkern._engine.ordering cimport Candidate
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._kernels.tables cimport RowView, Span
-
-
-# A row of Y whose distance lies in [lower, upper]. It is *settled* if the two are equal.
-cdef struct Candidate:
-    double upper
-    int64_t position
-    double lower
 
 
 # One query's search so far. No row after (limit, limit_position) in that order can be an answer.
@@ -21,10 +15,11 @@ cdef struct Slot:
     Py_ssize_t query
     int64_t own_position  # with Y=None, else -1
     const char* allowed  # a flag per row of Y, or NULL
-    Buffer best  # a max-heap of the k least upper bounds; for a radius, the rows within it
+    Buffer best  # holds the k least upper bounds; for a radius, the rows within it
     Py_ssize_t n_best
     Buffer doubts  # other candidates whose lower bound is within the limit
     Py_ssize_t n_doubts
+    Py_ssize_t next_review  # at so many doubts
 
 
 @cython.final
@@ -35,12 +30,14 @@ cdef class Collector:
     cdef Slot* slots
     cdef Py_ssize_t n_slots
     cdef Py_ssize_t k  # 0 for a radius search
+    cdef Py_ssize_t capacity  # of a slot's `best`
     cdef double radius
     cdef bint self_search
     cdef bint include_self
     cdef const RowView* allowed
-    cdef Py_ssize_t n_passed  # pairs that a screen has let through
-    cdef Py_ssize_t n_doubted  # those of them that a perfect screen might have spared the scorer
+    cdef Py_ssize_t n_doubted  # candidates that a perfect screen might have spared the scorer
+    cdef double doubts_allowed  # for each query; beyond that a screen may abandon its scan
+    cdef bint abandoned
     cdef bint out_of_memory
 
     cdef void begin(self, Span queries, bint first_part) noexcept nogil
@@ -53,6 +50,11 @@ cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, d
 
 cdef inline bint is_within(const Slot* slot, double distance, int64_t position) noexcept nogil:
     return (distance < slot.limit) | ((distance == slot.limit) & (position < slot.limit_position))
+
+
+cdef inline bint is_closed(const Slot* slot, bint ties) noexcept nogil:
+    """Whether no row can be an answer any more, given whether one could still win a tie."""
+    return slot.limit < slot.floor or (slot.limit == slot.floor and not ties)
 
 
 cdef inline bint admits(Collector collector, const Slot* slot, int64_t position) noexcept nogil:

@@ -6,12 +6,14 @@ scorer ever sees them. Order is by distance, then by position.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT64_MAX, uint64_t
 from libc.stdlib cimport free
 
 from simkern._engine.memory cimport reserve
+from simkern._engine.ordering cimport insert, partition, select
 
 cdef enum:
+    MOST_KEPT_IN_ORDER = 32
     FIRST_DOUBTS = 32
     MOST_DOUBTS = 1024  # beyond k; that many are scored rather than kept
     LOOKAHEAD = 4  # rows that are fetched while one is scored
@@ -24,9 +26,11 @@ cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, d
     collector.k, collector.radius = k, radius
     collector.slots = <Slot*>collector.arena.zeros(n_slots * sizeof(Slot))
     collector.n_slots = n_slots
-    cdef Candidate* heaps = <Candidate*>collector.arena.take(n_slots * (k + 1) * sizeof(Candidate))
+    collector.capacity = k + 1 if k <= MOST_KEPT_IN_ORDER else k + k // 2
+    cdef Py_ssize_t n_bytes = collector.capacity * sizeof(Candidate)
+    cdef char* piles = <char*>collector.arena.take(n_slots * n_bytes)
     for i in range(n_slots if k else 0):
-        collector.slots[i].best.data = heaps + i * (k + 1)
+        collector.slots[i].best.data = piles + i * n_bytes
     return collector
 
 
@@ -44,10 +48,11 @@ cdef class Collector:
     cdef void begin(self, Span queries, bint first_part) noexcept nogil:
         cdef Py_ssize_t i, query
         cdef Slot* slot
-        self.n_passed = self.n_doubted = 0
+        self.n_doubted, self.abandoned = 0, False
         for i in range(queries.count):
             slot, query = &self.slots[i], queries.start + i
             slot.query, slot.n_best, slot.n_doubts = query, 0, 0
+            slot.next_review = FIRST_DOUBTS
             slot.limit, slot.limit_position = self.radius, INT64_MAX
             slot.floor = self.scorer.least_score(self.desk, query)
             slot.own_position = query if self.self_search else -1
@@ -57,72 +62,74 @@ cdef class Collector:
                 self.accept(slot, Candidate(-INFINITY, query, -INFINITY))
 
     cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil:
-        cdef Candidate* heap = <Candidate*>slot.best.data
-        cdef Candidate displaced
-        if slot.n_best < self.k:
-            heap[slot.n_best] = candidate
-            slot.n_best += 1
-            if slot.n_best == self.k:
-                heapify(heap, self.k)
-                set_limit(slot)
-            return
         if not is_within(slot, candidate.upper, candidate.position):
             self.n_doubted += 1
+            doubt(self, slot, candidate)
         elif self.k:
-            displaced = heap[0]
-            sift_down(heap, self.k, 0, candidate)
-            set_limit(slot)
-            if not is_within(slot, displaced.lower, displaced.position):
-                return
-            candidate = displaced
-        if (slot.n_doubts + 1) * sizeof(Candidate) > slot.doubts.capacity:
-            make_room(self, slot)
-        if not self.out_of_memory:
-            (<Candidate*>slot.doubts.data)[slot.n_doubts] = candidate
-            slot.n_doubts += 1
+            keep(self, slot, candidate)
+        else:
+            doubt(self, slot, candidate)
+        if slot.n_doubts >= slot.next_review:
+            review(self, slot)
 
     cdef void conclude(self, Slot* slot) noexcept nogil:
         """Leave the answers in `best`, settled and in order."""
         resolve(self, slot)
-        sort(<Candidate*>slot.best.data, slot.n_best)
-
-
-cdef inline bint precedes(const Candidate* a, const Candidate* b) noexcept nogil:
-    return (a.upper < b.upper) | ((a.upper == b.upper) & (a.position < b.position))
-
-
-cdef inline void sift_down(
-    Candidate* heap, Py_ssize_t n, Py_ssize_t hole, Candidate item
-) noexcept nogil:
-    cdef Py_ssize_t child = 2 * hole + 1
-    while child < n:
-        if child + 1 < n:
-            child += precedes(&heap[child], &heap[child + 1])
-        if not precedes(&item, &heap[child]):
-            break
-        heap[hole] = heap[child]
-        hole, child = child, 2 * child + 1
-    heap[hole] = item
-
-
-cdef void heapify(Candidate* heap, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t hole
-    for hole in range(n // 2 - 1, -1, -1):
-        sift_down(heap, n, hole, heap[hole])
+        if not 0 < self.k <= MOST_KEPT_IN_ORDER:
+            sort(<Candidate*>slot.best.data, slot.n_best)
 
 
 cdef void sort(Candidate* items, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t end
-    cdef Candidate last
-    heapify(items, n)
-    for end in range(n - 1, 0, -1):
-        last, items[end] = items[end], items[0]
-        sift_down(items, end, 0, last)
+    cdef uint64_t random = n
+    cdef Py_ssize_t place
+    while n > MOST_KEPT_IN_ORDER // 2:
+        place = partition(items, n, &random)
+        sort(items, place)
+        items, n = items + place + 1, n - place - 1
+    for place in range(1, n):
+        insert(items, place, items[place])
 
 
-cdef inline void set_limit(Slot* slot) noexcept nogil:
-    cdef const Candidate* worst = <const Candidate*>slot.best.data
-    slot.limit, slot.limit_position = worst.upper, worst.position
+cdef inline void doubt(Collector self, Slot* slot, Candidate candidate) noexcept nogil:
+    if reserve(&slot.doubts, max(slot.n_doubts + 1, <Py_ssize_t>FIRST_DOUBTS) * sizeof(Candidate)):
+        (<Candidate*>slot.doubts.data)[slot.n_doubts] = candidate
+        slot.n_doubts += 1
+    else:
+        self.out_of_memory = True
+
+
+cdef inline void cut_to_k(Collector self, Slot* slot) noexcept nogil:
+    """With the k-th candidate in its place, make it the limit and move out those after it."""
+    cdef const Candidate* best = <const Candidate*>slot.best.data
+    cdef Py_ssize_t i
+    slot.limit, slot.limit_position = best[self.k - 1].upper, best[self.k - 1].position
+    for i in range(self.k, slot.n_best):
+        if is_within(slot, best[i].lower, best[i].position):
+            doubt(self, slot, best[i])
+    slot.n_best = self.k
+
+
+cdef inline void keep(Collector self, Slot* slot, Candidate candidate) noexcept nogil:
+    """A few are kept in order. Many are only piled up, and selected from when the pile is full."""
+    cdef Candidate* best = <Candidate*>slot.best.data
+    slot.n_best += 1
+    if self.k <= MOST_KEPT_IN_ORDER:
+        insert(best, slot.n_best - 1, candidate)
+        if slot.n_best >= self.k:
+            cut_to_k(self, slot)
+    else:
+        best[slot.n_best - 1] = candidate
+        if slot.n_best == self.capacity:
+            trim(self, slot)
+
+
+cdef void trim(Collector self, Slot* slot) noexcept nogil:
+    if self.k <= MOST_KEPT_IN_ORDER:
+        sort(<Candidate*>slot.best.data, slot.n_best)
+    elif slot.n_best >= self.k:
+        select(<Candidate*>slot.best.data, slot.n_best, self.k - 1)
+    if slot.n_best >= self.k:
+        cut_to_k(self, slot)
 
 
 cdef inline bint settle(
@@ -139,14 +146,14 @@ cdef inline bint settle(
 
 
 cdef void settle_best(Collector self, Slot* slot) noexcept nogil:
-    cdef Candidate* heap = <Candidate*>slot.best.data
     cdef bint changed = False
     cdef Py_ssize_t i
+    if self.k > MOST_KEPT_IN_ORDER:
+        trim(self, slot)
     for i in range(slot.n_best if self.k else 0):
-        changed |= settle(self, slot, heap, i, slot.n_best)
-    if changed and slot.n_best == self.k:
-        heapify(heap, self.k)
-        set_limit(slot)
+        changed |= settle(self, slot, <Candidate*>slot.best.data, i, slot.n_best)
+    if changed:
+        trim(self, slot)
 
 
 cdef void drop_overtaken(Slot* slot) noexcept nogil:
@@ -159,14 +166,13 @@ cdef void drop_overtaken(Slot* slot) noexcept nogil:
 
 
 cdef void resolve(Collector self, Slot* slot) noexcept nogil:
-    """Score until no doubt is left."""
-    cdef Candidate* doubts = <Candidate*>slot.doubts.data
+    """Score until no doubt is left. From here on all is settled, so no new one arises."""
     cdef Py_ssize_t i
     settle_best(self, slot)
     drop_overtaken(slot)
     if not self.k and not reserve(&slot.best, (slot.n_best + slot.n_doubts) * sizeof(Candidate)):
         self.out_of_memory, slot.n_doubts = True, 0
-    cdef Candidate* best = <Candidate*>slot.best.data
+    cdef Candidate* doubts = <Candidate*>slot.doubts.data
     for i in range(slot.n_doubts):
         if not is_within(slot, doubts[i].lower, doubts[i].position):
             continue
@@ -174,24 +180,22 @@ cdef void resolve(Collector self, Slot* slot) noexcept nogil:
         if not is_within(slot, doubts[i].upper, doubts[i].position):
             continue
         if self.k:
-            sift_down(best, self.k, 0, doubts[i])
-            set_limit(slot)
+            keep(self, slot, doubts[i])
         else:
-            best[slot.n_best] = doubts[i]
+            (<Candidate*>slot.best.data)[slot.n_best] = doubts[i]
             slot.n_best += 1
+    if slot.n_best > self.k > 0:
+        trim(self, slot)
     slot.n_doubts = 0
 
 
-cdef void make_room(Collector self, Slot* slot) noexcept nogil:
-    """Free half of the list of doubts by the cheapest means that does it, or else grow it."""
-    cdef Py_ssize_t capacity = slot.n_doubts
+cdef void review(Collector self, Slot* slot) noexcept nogil:
+    """Halve the list of doubts by the cheapest means that does it, or else let it grow."""
+    cdef Py_ssize_t n = slot.n_doubts
     drop_overtaken(slot)
-    if 2 * slot.n_doubts > capacity >= 4 * FIRST_DOUBTS + self.k:
+    if 2 * slot.n_doubts > n >= 4 * FIRST_DOUBTS + self.k:
         settle_best(self, slot)
         drop_overtaken(slot)
-    if 2 * slot.n_doubts > capacity >= MOST_DOUBTS + self.k:
+    if 2 * slot.n_doubts > n >= MOST_DOUBTS + self.k:
         resolve(self, slot)
-    if 2 * slot.n_doubts >= capacity and not reserve(
-        &slot.doubts, max(2 * capacity, <Py_ssize_t>FIRST_DOUBTS) * sizeof(Candidate)
-    ):
-        self.out_of_memory = True
+    slot.next_review = max(2 * slot.n_doubts, <Py_ssize_t>FIRST_DOUBTS)

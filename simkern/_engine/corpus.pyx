@@ -7,7 +7,7 @@ from simkern._engine.block_screen cimport block_screen
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
 from simkern._engine.code_screens cimport bit_screen, code_pair_cost, code_screen
-from simkern._engine.codes cimport MOST_CODE_COLUMNS, build_bit_panels, build_codes
+from simkern._engine.codes cimport build_bit_panels, build_codes
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.packer cimport on_unit_sphere
@@ -15,7 +15,7 @@ from simkern._engine.postings cimport build_postings
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
 from simkern._engine.tree cimport build_tree
-from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, POWER, PRODUCT, SQUARED_DIFFERENCE
+from simkern._kernels.tables cimport *
 
 cdef enum:
     POSTING_BLOCK_BYTES = 16 << 10  # of sums, for the L1 cache
@@ -93,7 +93,7 @@ cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
         and metric.form != SPHERE
         and not metric.terms.weights
         and not metric.needs_exact_integers(x, y)
-        and 0 < metric.n_columns <= MOST_CODE_COLUMNS
+        and 0 < metric.n_columns <= 4 * MOST_WORDS
     )
 
 
@@ -109,7 +109,7 @@ cdef str choose(Corpus corpus, Rows x):
         return "float64 postings" if suits_sparse_screen(metric, x, y, False) else "plain"
     if not is_narrow(metric, x, y):
         return "plain"
-    if metric.is_count() and 0 < width < 1 << 22 and (
+    if metric.is_count() and 0 < width <= 32 * MOST_WORDS and (
         metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))
     ):
         return "bits"

@@ -1,7 +1,9 @@
+cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport pow, sqrt
 
 from simkern._engine.rows cimport Rows
-from simkern._kernels.tables cimport Finish, Formula, Step, Terms
+from simkern._kernels.tables cimport *
 
 
 # What a row is turned into before its columns are compared.
@@ -13,6 +15,7 @@ cdef enum Form:
     SPHERE  # (latitude, longitude) as a point on the unit sphere
 
 
+@cython.final
 cdef class Metric:
     cdef Form form
     cdef Terms terms  # with float64 weights
@@ -22,12 +25,36 @@ cdef class Metric:
     cdef double most_weight
     cdef Py_ssize_t n_columns
 
-    cdef bint is_norm(self) noexcept nogil
-    cdef bint is_angular(self) noexcept nogil
-    cdef bint is_dot(self) noexcept nogil
-    cdef bint is_count(self) noexcept nogil
-    cdef double distance(self, double total) noexcept nogil
-    cdef double total(self, double distance) noexcept nogil
+    cdef inline bint is_norm(self) noexcept nogil:
+        """Whether this is a p-norm of the difference, p > 0, or its square."""
+        return self.form == PLAIN and self.terms.step != PRODUCT and self.terms.step != NOT_EQUAL
+
+    cdef inline bint is_angular(self) noexcept nogil:
+        return self.finish.formula == ANGULAR
+
+    cdef inline bint is_dot(self) noexcept nogil:
+        return self.form == PLAIN and self.terms.step == PRODUCT
+
+    cdef inline bint is_count(self) noexcept nogil:
+        """Whether sums are whole numbers, which carry no rounding error."""
+        return self.form == MEMBERSHIP or (self.terms.step == NOT_EQUAL and not self.terms.weights)
+
+    cdef inline double distance(self, double total) noexcept nogil:
+        """A sum of differences, finished in float64."""
+        if self.finish.formula == SQUARE_ROOT:
+            return sqrt(total)
+        if self.finish.formula == POWER:
+            return pow(total, self.finish.parameter)
+        return total / self.finish.parameter if self.finish.formula == FRACTION else total
+
+    cdef inline double total(self, double distance) noexcept nogil:
+        """The inverse of `distance`, up to rounding."""
+        if self.finish.formula == SQUARE_ROOT:
+            return distance * distance
+        if self.finish.formula == POWER:
+            return pow(distance, self.terms.p)
+        return distance * self.finish.parameter if self.finish.formula == FRACTION else distance
+
     cdef double total_tolerance(self, bint single) noexcept nogil
     cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept
     cdef bint suits_float32(self, Rows x, Rows y) noexcept

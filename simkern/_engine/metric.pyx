@@ -1,8 +1,9 @@
 """A metric as the engine sees it, and what its arithmetic can be trusted with."""
 
+cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MIN, FLT_MIN
-from libc.math cimport log2, pow, sqrt
+from libc.math cimport log2, pow
 
 from simkern._kernels.tables cimport *
 
@@ -40,6 +41,7 @@ FORMULAS = {
 }
 
 
+@cython.final
 cdef class Metric:
     """One row of the metric table, bound to a width and to column weights."""
 
@@ -58,36 +60,6 @@ cdef class Metric:
             self.finish.parameter = 1 / p
         elif self.finish.formula == FRACTION:
             self.finish.parameter = (n_columns if weights is None else math.fsum(weights)) or 1
-
-    cdef bint is_norm(self) noexcept nogil:
-        """Whether this is a p-norm of the difference, p > 0, or its square."""
-        return self.form == PLAIN and self.terms.step != PRODUCT and self.terms.step != NOT_EQUAL
-
-    cdef bint is_angular(self) noexcept nogil:
-        return self.finish.formula == ANGULAR
-
-    cdef bint is_dot(self) noexcept nogil:
-        return self.form == PLAIN and self.terms.step == PRODUCT
-
-    cdef bint is_count(self) noexcept nogil:
-        """Whether sums are whole numbers, which carry no rounding error."""
-        return self.form == MEMBERSHIP or (self.terms.step == NOT_EQUAL and not self.terms.weights)
-
-    cdef double distance(self, double total) noexcept nogil:
-        """A sum of differences, finished in float64."""
-        if self.finish.formula == SQUARE_ROOT:
-            return sqrt(total)
-        if self.finish.formula == POWER:
-            return pow(total, self.finish.parameter)
-        return total / self.finish.parameter if self.finish.formula == FRACTION else total
-
-    cdef double total(self, double distance) noexcept nogil:
-        """The inverse of `distance`, up to rounding."""
-        if self.finish.formula == SQUARE_ROOT:
-            return distance * distance
-        if self.finish.formula == POWER:
-            return pow(distance, self.terms.p)
-        return distance * self.finish.parameter if self.finish.formula == FRACTION else distance
 
     cdef double total_tolerance(self, bint single) noexcept nogil:
         """The relative error of a sum that its root brings within the contract, with a margin."""

@@ -12,7 +12,7 @@ from simkern._kernels.tables cimport *
 cdef enum:
     MOST_VALUES = 1 << 20
 
-cdef Terms SQUARES = Terms(SQUARED_DIFFERENCE, 2, NULL)
+cdef Terms SQUARES = Terms(SQUARED_DIFFERENCE, 2, NULL), PRODUCTS = Terms(PRODUCT, 1, NULL)
 
 
 cdef class Sample:
@@ -58,6 +58,11 @@ cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows):
     # The second mean leaves out what the first shows to be far away.
     move_to_mean(sample, INFINITY)
     move_to_mean(sample, 4 * median_squared_radius(sample))
+    # A mean that is only the sample's noise would add to the length of the shortest rows.
+    if sample.kernels.reduce(&PRODUCTS, sample.centre, sample.centre, width, False) < (
+        3 * median_squared_radius(sample) / n_rows
+    ):
+        move_to_mean(sample, -1)
     sample.typical_radius = sqrt(median_squared_radius(sample))
     return sample if isfinite(sample.typical_radius) else None
 
@@ -69,6 +74,7 @@ cdef inline Py_ssize_t spread_index(Py_ssize_t i, Py_ssize_t n, Py_ssize_t total
 
 
 cdef void move_to_mean(Sample sample, double most_squared_radius) noexcept:
+    """Centre on the mean of the rows within that radius; on the origin if there are none."""
     cdef Py_ssize_t i, k, count = 0
     memset(sample.centre, 0, sample.n_columns * sizeof(double))
     for i in range(sample.n_rows):
@@ -77,7 +83,7 @@ cdef void move_to_mean(Sample sample, double most_squared_radius) noexcept:
             for k in range(sample.n_columns):
                 sample.centre[k] += sample.rows[i * sample.stride + k]
     for k in range(sample.n_columns):
-        sample.centre[k] /= count
+        sample.centre[k] /= max(count, 1)
     for i in range(sample.n_rows):
         sample.squared_radii[i] = sample.squared_distance(
             sample.rows + i * sample.stride, sample.centre

@@ -17,7 +17,7 @@ cdef class Screen:
     cdef void harvest(
         self, Collector collector, Slot* slot, void* query, const void* sums, Span rows
     ) noexcept nogil
-    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil
 
 

@@ -4,7 +4,7 @@ much the scorer has to do, and never what the answer is."""
 from libc.math cimport INFINITY, floor
 from libc.stdint cimport int32_t
 
-from simkern._engine.collector cimport admits, offer
+from simkern._engine.collector cimport admits, is_closed, offer
 from simkern._engine.metric cimport MEMBERSHIP, jaccard
 from simkern._engine.rows cimport get, stored_entries
 from simkern._engine.tasks cimport OK
@@ -26,9 +26,9 @@ cdef class Screen:
         """Offer the collector every one of `rows` that might be an answer to a query."""
         return OK
 
-    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
         """A sieve that passes each row closer than `limit`, and those at it if `ties` matter."""
-        return Sieve(0, 0, 0, -INFINITY, NULL, NULL)
+        return Sieve(0, 0, -INFINITY, NULL)
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
         """Narrow the candidate's bounds, which start infinite, from its sum."""
@@ -44,14 +44,17 @@ cdef class Screen:
         cdef bint ties
         while rest.count > 0:
             ties = rows.start + rest.start < slot.limit_position
-            if slot.limit < slot.floor or (slot.limit == slot.floor and not ties):
+            if is_closed(slot, ties):
                 return
-            sieve = self.aim(query, slot.limit, ties, rows)
+            sieve = self.aim(query, slot.limit, ties)
+            if sieve.terms:
+                sieve.terms = <const char*>sieve.terms + rows.start * self.kernels.itemsize
             n_found = self.kernels.sift(&sieve, sums, &rest, found)
-            for i in range(n_found):
+            # Backward: where rows come ever closer, the last then turn the others away, and where
+            # they come ever farther, few pass the sieve at all.
+            for i in range(n_found - 1, -1, -1):
                 candidate = Candidate(INFINITY, rows.start + found[i], -INFINITY)
                 if admits(collector, slot, candidate.position):
-                    collector.n_passed += 1
                     self.bound(query, get(sums, found[i], self.kernels.dtype), &candidate)
                     offer(collector, slot, candidate)
 
@@ -91,11 +94,11 @@ cdef Sieve aim_at_counts(
         # sum / union >= s means (1 + s) sum >= s size(x) + s size(y). Lowering s by 4e-6 of itself
         # outweighs the sieve's roundings; the least s turns away only rows that share nothing.
         least_similarity = max((1 - limit) * (1 - 4e-6), 0 if ties or limit > 1 else 2.0**-26)
-        return Sieve(0, 1 + least_similarity, least_similarity, least_similarity * size, NULL, sizes)
+        return Sieve(1 + least_similarity, least_similarity, least_similarity * size, sizes)
     most = floor(min(metric.total(limit) * (1 + 1e-12), 2.0**24))
     if not ties and metric.distance(most) >= limit:
         most -= 1
-    return Sieve(0, factor, 1, size - most, NULL, sizes)
+    return Sieve(factor, 1, size - most, sizes)
 
 
 cdef double distance_of_counts(Metric metric, double sizes, double shared) noexcept nogil:

@@ -26,8 +26,8 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
-    HEAP_BYTES = 2 << 20  # for a worker
-    CANDIDATE_COST = 12  # nanoseconds to bound and file a row that passes a screen
+    PILE_BYTES = 4 << 20  # for a worker
+    CANDIDATE_COST = 8  # nanoseconds to bound and file a row that passes a screen
 
 
 cdef struct Answer:
@@ -80,12 +80,8 @@ cdef class Search(Job):
                 step * self.chunk_stride % self.n_chunks * self.n_parts + part, self.chunk_rows,
                 self.n_y,
             )
-            if rows.count > 0 and self.screen_failed:
-                status = self.fallback.scan(worker, queries, rows, collector)
-            elif rows.count > 0:
-                status = self.screen.scan(worker, queries, rows, collector)
-                if self.fallback is not None and self.is_losing(collector, queries.count, step + 1):
-                    self.screen_failed = True
+            if rows.count > 0:
+                status = self.scan(collector, worker, queries, rows, step)
         else:
             slots = span_of(step - self.n_chunks, self.n_concluded, queries.count)
             for i in range(slots.start, slots.start + slots.count):
@@ -94,16 +90,30 @@ cdef class Search(Job):
                 self.emit(collector, &collector.slots[i], task)
         return OUT_OF_MEMORY if collector.out_of_memory else status
 
-    cdef bint is_losing(
-        self, Collector collector, Py_ssize_t n_queries, Py_ssize_t n_scanned
+    cdef Status scan(
+        self, Collector collector, int worker, Span queries, Span rows, Py_ssize_t step
     ) noexcept nogil:
-        """Whether doubts have cost more than the screen has saved. The limits start loose, so it
-        has credit: a share of the whole task, and some doubts for each neighbour wanted."""
-        cdef double doubt_cost = CANDIDATE_COST + 0.3 * self.scorer.pair_cost
+        """Scan with the screen until its doubts cost more than it saves, then with the fallback."""
+        cdef double allowed = INFINITY
+        if not self.screen_failed:
+            if self.fallback is not None:
+                allowed = self.doubts_allowed(step + 1)
+            collector.doubts_allowed = allowed if step == 0 else INFINITY
+            if self.screen.scan(worker, queries, rows, collector) != OK:
+                return OUT_OF_MEMORY
+            if collector.abandoned or collector.n_doubted > allowed * queries.count:
+                self.screen_failed = True
+            if not collector.abandoned:
+                return OK
+            collector.begin(queries, rows.start == 0)
+        return self.fallback.scan(worker, queries, rows, collector)
+
+    cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
+        """For a query. The limits start loose, so the screen has credit: what it would save on a
+        share of the whole task, and some doubts for each neighbour wanted."""
+        cdef double doubt_cost = CANDIDATE_COST + 0.2 * self.scorer.pair_cost
         cdef double saving = (self.fallback.pair_cost - self.screen.pair_cost) * self.chunk_rows
-        return collector.n_doubted * doubt_cost > n_queries * (
-            saving * (n_scanned + 0.1 * self.n_chunks) + 2 * self.k * doubt_cost
-        )
+        return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
 
     cdef void restore_own_distance(
         self, Collector collector, Slot* slot, Py_ssize_t part
@@ -120,7 +130,8 @@ cdef class Search(Job):
     ) except -1:
         cdef Collector collector
         cdef int worker
-        self.n_x, self.n_y, self.k = x.view.n_rows, corpus.rows.view.n_rows, min(k, len(corpus.rows))
+        self.n_x, self.n_y = x.view.n_rows, corpus.rows.view.n_rows
+        self.k = min(k, self.n_y)
         self.scorer, self.arena = make_scorer(corpus.metric, x, corpus.rows), Arena()
         if allowed is not None and allowed.view.offsets:
             self.screen = listed_screen(allowed, self.scorer.pair_cost)
@@ -128,7 +139,7 @@ cdef class Search(Job):
         else:
             self.screen = corpus.screen(x, n_threads)
             self.fallback = corpus.fallback(x, n_threads)
-        self.divide(n_threads, include_self)
+        self.divide(include_self, n_threads)
         self.screen.allocate(self.n_workers)
         if self.fallback is not None:
             self.fallback.x_block = self.screen.x_block
@@ -144,15 +155,16 @@ cdef class Search(Job):
             self.collectors[worker] = <PyObject*>collector
         return 0
 
-    cdef int divide(self, n_threads, bint include_self) except -1:
+    cdef int divide(self, bint include_self, n_threads) except -1:
         cdef Screen screen = self.screen
         cdef double scan_cost = screen.pair_cost * self.n_y
         cdef double answer_cost = (self.k + 1) * (self.scorer.pair_cost + 4 * CANDIDATE_COST)
         # A few queries wait for memory, which costs as much as several more would.
-        self.n_workers = count_workers(n_threads, (self.n_x + 5) * scan_cost + self.n_x * answer_cost)
+        cdef double cost = (self.n_x + 5) * scan_cost + self.n_x * answer_cost
+        self.n_workers = count_workers(n_threads, cost)
 
         cdef Py_ssize_t x_block = clamp(
-            HEAP_BYTES // ((self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 1024)
+            PILE_BYTES // ((3 * self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 1024)
         )
         if self.fallback is not None:
             x_block = min(x_block, self.fallback.x_block)
@@ -233,7 +245,8 @@ cdef class Within(Search):
         for i in range(slot.n_best):
             answers[n] = Answer(best[i].upper, best[i].position)
             n += best[i].upper <= collector.radius  # a row's dot product with itself may not be
-        self.counts[task % self.n_parts * (self.n_x + 1) + slot.query + 1] = n - self.n_answers[task]
+        cdef int64_t* counts = self.counts + task % self.n_parts * (self.n_x + 1)
+        counts[slot.query + 1] = n - self.n_answers[task]
         self.n_answers[task] = n
 
 

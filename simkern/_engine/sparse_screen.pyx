@@ -6,7 +6,7 @@ wherever the scorer's result is known without it: for dot products, and against 
 
 from libc.math cimport INFINITY, fabs, log2, sqrt
 
-from simkern._engine.collector cimport Candidate, Collector
+from simkern._engine.collector cimport Candidate, Collector, Slot, is_closed
 from simkern._engine.memory cimport ceil_div
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
 from simkern._engine.overlaps cimport Overlaps, OverlapWorker, overlaps_with
@@ -39,15 +39,15 @@ cdef class SparseScreen(Screen):
         cdef OverlapWorker* own = <OverlapWorker*>self.overlaps.workers[worker]
         cdef Py_ssize_t first = rows.start // self.y_block, block, i
         cdef Query query
+        cdef Slot* slot
         cdef Status status = list_rows(self.overlaps.scorer, own.desk, True, queries, &own.x)
         if status != OK:
             return status
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>own.x.ends.data
         for block in range(first, first + ceil_div(rows.count, self.y_block)):
             for i in range(queries.count):
-                if collector.slots[i].limit == collector.slots[i].floor and (
-                    collector.slots[i].limit_position < block * self.y_block
-                ):
+                slot = &collector.slots[i]
+                if is_closed(slot, block * self.y_block < slot.limit_position):
                     continue
                 query = Query(
                     own, i, block, (<const double*>own.x.sizes.data)[i],
@@ -55,21 +55,15 @@ cdef class SparseScreen(Screen):
                     self.postings.has_negatives or own.x.has_negatives, False,
                 )
                 self.overlaps.sum_row(own, &self.overlaps.terms, i, block, own.sums)
-                self.harvest(
-                    collector, &collector.slots[i], &query, own.sums,
-                    self.postings.blocks[block].rows,
-                )
+                self.harvest(collector, slot, &query, own.sums, self.postings.blocks[block].rows)
         return OK
-
-    cdef inline const void* terms(self, Span rows) noexcept nogil:
-        return <const char*>self.postings.terms + rows.start * self.kernels.itemsize
 
 
 cdef class CountScreen(SparseScreen):
     """Hamming and Jaccard, whose sums are exact."""
 
-    cdef Sieve aim(self, void* query, double limit, bint ties, Span rows) noexcept nogil:
-        return aim_at_counts(self.metric, (<Query*>query).size, 1, limit, ties, self.terms(rows))
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
+        return aim_at_counts(self.metric, (<Query*>query).size, 1, limit, ties, self.postings.terms)
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
         cdef double sizes = (<Query*>query).size + self.postings.sizes[candidate.position]
@@ -82,11 +76,11 @@ cdef class DifferenceScreen(SparseScreen):
 
     cdef double factor
 
-    cdef Sieve aim(self, void* query_pointer, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double error = 2 * query.error, most = self.metric.total(limit) * (1 + 2 * error)
         return Sieve(
-            0, self.factor, 1 - error, query.size * (1 - error) - most, NULL, self.terms(rows)
+            self.factor, 1 - error, query.size * (1 - error) - most, self.postings.terms
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
@@ -109,7 +103,7 @@ cdef class ProductScreen(SparseScreen):
             return query.error * fabs(value)
         return query.error * (sqrt(query.size * y_size) if self.metric.is_dot() else 1)
 
-    cdef Sieve aim(self, void* query_pointer, double limit, bint ties, Span rows) noexcept nogil:
+    cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double least = self.metric.finish.offset - limit
         if least == 0 and not ties and not query.cancels:
@@ -118,7 +112,7 @@ cdef class ProductScreen(SparseScreen):
             least -= 1e-15 * self.metric.finish.offset + 2 * self.error(
                 query, least, self.postings.blocks[query.block].largest_size
             )
-        return Sieve(0, 1, 0, least, NULL, NULL)
+        return Sieve(1, 0, least, NULL)
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
         cdef Query* query = <Query*>query_pointer

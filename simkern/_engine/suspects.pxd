@@ -25,7 +25,7 @@ cdef inline Suspects find_suspects(const Block* block, const FloatKernels* kerne
 
 cdef inline bint next_suspect(Suspects* suspects) noexcept nogil:
     cdef const Block* block = suspects.block
-    cdef Sieve only_nan = Sieve(0, 0, 0, 1, NULL, NULL)
+    cdef Sieve only_nan = Sieve(0, 0, 1, NULL)
     while not suspects.n_found:
         if suspects.rest.count <= 0:
             suspects.i += 1

@@ -6,51 +6,17 @@ which lets a search pass over the later copies of a repeated row.
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport ceil_div, round_up
+from simkern._engine.ordering cimport select
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport FAN_OUT, RowView, Span
 
 cdef enum:
     SUBTREE_ROWS = 8192  # a part of at most this size is finished in one step
-
-
-cdef struct Item:
-    double key
-    int64_t position
-
-
-cdef inline bint precedes(Item a, Item b) noexcept nogil:
-    return (a.key < b.key) | ((a.key == b.key) & (a.position < b.position))
-
-
-cdef void select(Item* items, Py_ssize_t n, Py_ssize_t rank) noexcept nogil:
-    """Move the `rank` least items to the front (quickselect, partitioning without branches)."""
-    cdef size_t random = n
-    cdef Py_ssize_t i, n_less
-    cdef Item a, b, pivot, item
-    while 0 < rank < n:
-        random = random * 6364136223846793005ULL + 1442695040888963407ULL
-        a, b, pivot = items[0], items[n - 1], items[(random >> 24) % n]
-        if n > 2 and precedes(pivot, a) == precedes(pivot, b):  # take the median of the three
-            pivot = a if precedes(a, b) == precedes(pivot, a) else b
-        n_less = 0
-        for i in range(n):
-            item = items[i]
-            items[i] = items[n_less]
-            items[n_less] = item
-            n_less += precedes(item, pivot)
-        if n_less == 0:  # the pivot was the least: put it first, so that the range shrinks
-            for i in range(n):
-                if items[i].position == pivot.position:
-                    items[i], items[0] = items[0], pivot
-            n_less = 1
-        if rank < n_less:
-            n = n_less
-        else:
-            items, n, rank = items + n_less, n - n_less, rank - n_less
 
 
 cdef inline Py_ssize_t first_half(Py_ssize_t n) noexcept nogil:
@@ -65,7 +31,7 @@ cdef class Order(Job):
 
     cdef Tree tree
     cdef const double* points
-    cdef Item* items
+    cdef uint64_t* items  # a sort key above a position
     cdef Span* parts
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
@@ -76,23 +42,31 @@ cdef class Order(Job):
         return OK
 
     cdef void cut(self, Span part) noexcept nogil:
-        cdef Item* items = self.items + part.start
+        cdef uint64_t* items = self.items + part.start
         cdef Py_ssize_t i, k, widest = 0, width = self.tree.n_columns
-        cdef Py_ssize_t stride = part.count // 32 + 1
-        cdef double low, high, value, extent = 0
+        cdef Py_ssize_t stride = part.count // 16 + 1
+        cdef double low, high, value, origin, extent = -1
+        cdef float key
+        cdef uint32_t bits
         for k in range(width):
             low, high = INFINITY, -INFINITY
             for i from 0 <= i < part.count by stride:
-                value = self.points[items[i].position * width + k]
+                value = self.points[<uint32_t>items[i] * width + k]
                 low, high = min(low, value), max(high, value)
             if high - low > extent:
                 widest, extent = k, high - low
+        # The boxes come from the rows themselves, so a float32 key is enough, once it is relative.
+        origin = self.points[<uint32_t>items[part.count // 2] * width + widest]
+        cdef double scale = 1 / extent if extent > 1e-300 else 1
         for i in range(part.count):
-            items[i].key = self.points[items[i].position * width + widest]
+            key = (self.points[<uint32_t>items[i] * width + widest] - origin) * scale
+            memcpy(&bits, &key, 4)
+            bits ^= -(bits >> 31) | 0x80000000U  # so that integers order as the floats do
+            items[i] = <uint64_t>bits << 32 | <uint32_t>items[i]
         select(items, part.count, first_half(part.count))
 
     cdef void finish(self, Span part) noexcept nogil:
-        cdef Py_ssize_t i, k, half, width = self.tree.n_columns
+        cdef Py_ssize_t i, k, half, position, width = self.tree.n_columns
         cdef Level* rows = &self.tree.levels[0]
         if part.count > FAN_OUT:
             self.cut(part)
@@ -101,11 +75,10 @@ cdef class Order(Job):
             self.finish(Span(part.start + half, part.count - half))
             return
         for i in range(FAN_OUT):  # spare places repeat the last row
-            rows.positions[part.start + i] = self.items[part.start + min(i, part.count - 1)].position
+            position = <uint32_t>self.items[part.start + min(i, part.count - 1)]
+            rows.positions[part.start + i] = position
             for k in range(width):
-                rows.lows[part.start * width + k * FAN_OUT + i] = self.points[
-                    rows.positions[part.start + i] * width + k
-                ]
+                rows.lows[part.start * width + k * FAN_OUT + i] = self.points[position * width + k]
         if self.tree.n_levels > 1:
             enclose(rows, part.start // FAN_OUT, width)
 
@@ -150,7 +123,7 @@ cdef Tree new_tree(Py_ssize_t n_items, Py_ssize_t width):
 
 
 cdef Tree build_tree(Rows points, n_threads):
-    """`points` has at least one row."""
+    """`points` has at least one row, and fewer than 2**32."""
     cdef const RowView* view = &points.view
     cdef Py_ssize_t i, half, n = view.n_rows, width = view.n_columns
     cdef Order job = Order.__new__(Order)
@@ -159,9 +132,9 @@ cdef Tree build_tree(Rows points, n_threads):
     cdef int level
     float_kernels(False).gather(view, Span(0, n), Span(0, width), values, width)
     job.tree, job.points = new_tree(n, width), values
-    job.items = <Item*>scratch.take(n * sizeof(Item))
+    job.items = <uint64_t*>scratch.take(n * sizeof(uint64_t))
     for i in range(n):
-        job.items[i].position = i
+        job.items[i] = i
     job.n_workers = count_workers(n_threads, 50 * n)
 
     parts = [(0, n)]

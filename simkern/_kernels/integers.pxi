@@ -27,7 +27,7 @@ cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
 
 
 cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:
-    return MAX_TALLIES if step == COMMON_BITS else 1 << 14  # words whose products fit 31 bits
+    return MAX_TALLIES if step == COMMON_BITS else MOST_WORDS
 
 
 cdef inline ivec splat_lanes(uint32_t word) noexcept nogil:
@@ -38,23 +38,19 @@ cdef inline ivec load_lanes(const uint32_t* words) noexcept nogil:
     return i_load(words)
 
 
-cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
-    return i_to_reals(i_total_tallies(total) if step == COMMON_BITS else total)
+cdef inline vec lanes_as_reals(ivec tallies) noexcept nogil:
+    return i_to_reals(i_total_tallies(tallies))
 
 
 include "encode.pxi"
 include "tile.pxi"
+include "screen.pxi"
 
 
 cdef void tile(
     const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
 ) noexcept nogil:
-    if terms.step == BYTE_PRODUCTS:
-        tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
-    elif terms.step == BYTE_MAXIMA:
-        tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums, next)
-    else:
-        tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
+    tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
 
 
 cdef inline uint64_t pack_64(const uint8_t* flags) noexcept nogil:
@@ -96,6 +92,7 @@ cdef IntegerKernels kernels = IntegerKernels(
     pack=pack,
     count=count,
     encode=encode,
+    screen=screen,
     tile=tile,
 )
 table = PyCapsule_New(&kernels, NULL, NULL)

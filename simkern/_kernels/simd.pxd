@@ -41,6 +41,7 @@ cdef extern from "simd/simd.h" nogil:
     mask v_not_less(vec a, vec b)  # true for NaN
     mask v_not_equal(vec a, vec b)  # true for NaN
     mask v_bits_differ(vec a, vec b)
+    mask v_either(mask a, mask b)
     vec v_select(mask m, vec a, vec b)  # a where m, else b
     vec v_add_where(mask m, vec a, vec b)  # a + b where m, else a
     uint32_t v_mask_bits(mask m)  # lane i in bit i

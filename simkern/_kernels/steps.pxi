@@ -62,7 +62,7 @@ cdef inline vec load_lanes(const real* values) noexcept nogil:
     return v_load(values)
 
 
-cdef inline vec lanes_as_reals(Step step, vec lanes) noexcept nogil:
+cdef inline vec lanes_as_reals(vec lanes) noexcept nogil:
     return lanes
 
 

@@ -122,15 +122,35 @@ cdef struct Frame:
     double gain
 
 
-# Lets sum j pass unless value < bar + weight * terms[j], where the value is (sum + offset) *
-# scales[j] or, without scales, sum * gain. A NaN passes. Both arrays are padded to a panel.
+# Lets sum j pass unless factor * sum < bar + weight * terms[j]. A NaN passes.
 cdef struct Sieve:
-    double offset
-    double gain
+    double factor
     double weight
     double bar
-    const void* scales  # only with terms
-    const void* terms  # or NULL
+    const void* terms  # padded to a panel; NULL for zeros
+
+
+# A sieve as the integer tile reads it. For byte products, whose rows of Y have scales, the left
+# side is (sum + factor) * scales[j].
+cdef struct Mesh:
+    float factor
+    float weight
+    float bar
+    const float* terms
+
+
+cdef struct Screening:
+    Step step
+    Block x
+    const Mesh* meshes  # one for each row of x
+    const uint32_t* panels
+    const float* scales
+
+
+cdef struct Hit:
+    int64_t position
+    int32_t query
+    float sum
 
 
 # How rows become bytes: value -> round((value - centre[column]) * gain / scale).
@@ -164,6 +184,8 @@ cdef enum:
     MAX_PANEL_ROWS = 64  # a multiple of every instruction set's
     FAN_OUT = 16  # the boxes or rows in a node of a tree
     SIFT_BATCH = 16  # `sift` stops after the panel in which it has found this many
+    SCREEN_BATCH = 6  # `screen` stops once it has found hits in this many rows of tiles
+    MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 
@@ -201,4 +223,5 @@ cdef struct IntegerKernels:
     void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
     void (*encode)(const Grid*, float*, Py_ssize_t n_words, uint32_t*, Encoded*) noexcept nogil
-    Tile tile  # with float32 sums
+    Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
+    Tile tile  # counts common bits, in float32

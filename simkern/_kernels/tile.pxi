@@ -9,6 +9,15 @@
 # advance, combine and chunk_length.
 
 
+cdef inline uint64_t panel_bits(const mask* masks) noexcept nogil:
+    """A bit for each row of a panel, from a mask for each of its vectors."""
+    cdef uint64_t bits = 0
+    cdef int j
+    for j in range(TILE_VECTORS):
+        bits |= <uint64_t>v_mask_bits(masks[j]) << (j * LANES)
+    return bits
+
+
 cdef inline void tile_chunk(
     Step step, bint weighted, int n_rows, int n_vectors, const Lane* weights,
     const Exponent* exponent, const Lane* x, Py_ssize_t x_stride, const Lane* panel,
@@ -54,7 +63,7 @@ cdef inline void tile_sums(
         for i in range(n_rows):
             for j in range(n_vectors):
                 place = out + i * out_stride + j * LANES
-                part = lanes_as_reals(step, totals[i][j])
+                part = lanes_as_reals(totals[i][j])
                 v_store(place, combine(step, v_load(place), part) if start else part)
         if stop == depth:
             return

@@ -35,6 +35,7 @@ OPERATION mask v_not_equal(vec a, vec b) { return REAL_OP(cmp)(a, b, _CMP_NEQ_UQ
 OPERATION mask v_bits_differ(vec a, vec b) {
     return REALS_OF(_mm256_xor_si256(LANE_OP(cmpeq)(BITS_OF(a), BITS_OF(b)), _mm256_set1_epi8(-1)));
 }
+#define v_either REAL_OP(or)
 OPERATION vec v_select(mask m, vec a, vec b) { return REAL_OP(blendv)(b, a, m); }
 OPERATION vec v_add_where(mask m, vec a, vec b) { return v_add(a, REAL_OP(and)(m, b)); }
 OPERATION uint32_t v_mask_bits(mask m) { return (uint32_t)REAL_OP(movemask)(m); }

@@ -33,6 +33,7 @@ OPERATION mask v_not_equal(vec a, vec b) { return COMPARE(a, b, _CMP_NEQ_UQ); }
 OPERATION mask v_bits_differ(vec a, vec b) {
     return BY_PRECISION(_mm512_cmpneq_epi32_mask, _mm512_cmpneq_epi64_mask)(BITS_OF(a), BITS_OF(b));
 }
+OPERATION mask v_either(mask a, mask b) { return BY_PRECISION(_kor_mask16, _kor_mask8)(a, b); }
 OPERATION vec v_select(mask m, vec a, vec b) { return REAL_OP(mask_blend)(m, b, a); }
 OPERATION vec v_add_where(mask m, vec a, vec b) { return REAL_OP(mask_add)(a, m, a, b); }
 OPERATION uint32_t v_mask_bits(mask m) { return m; }

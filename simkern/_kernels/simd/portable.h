@@ -28,6 +28,7 @@ OPERATION mask v_less(vec a, vec b) { return a < b; }
 OPERATION mask v_not_less(vec a, vec b) { return !(a < b); }
 OPERATION mask v_not_equal(vec a, vec b) { return a != b; }
 OPERATION mask v_bits_differ(vec a, vec b) { return memcmp(&a, &b, sizeof a) != 0; }
+OPERATION mask v_either(mask a, mask b) { return a | b; }
 OPERATION vec v_select(mask m, vec a, vec b) { return m ? a : b; }
 OPERATION vec v_add_where(mask m, vec a, vec b) { return a + (m ? b : 0); }
 OPERATION uint32_t v_mask_bits(mask m) { return (uint32_t)m; }

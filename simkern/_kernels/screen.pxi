@@ -1,0 +1,131 @@
+# The integer tile with a sieve in place of the store: sums that fail never leave the registers.
+#
+# Layout is that of tile.pxi. `scales` and all terms are indexed by position in Y and padded to a
+# panel. The last panel's spare rows may give hits, which the caller drops.
+
+
+cdef enum:
+    MOST_CATCHES = SCREEN_BATCH + TILE_ROWS
+
+
+# One query's sums with one panel, of which at least one has passed.
+cdef struct Catches:
+    vec sums[MOST_CATCHES][TILE_VECTORS]
+    Py_ssize_t queries[MOST_CATCHES]
+    Py_ssize_t positions[MOST_CATCHES]
+
+
+cdef inline mask passes(
+    Step step, const Mesh* mesh, const float* scales, Py_ssize_t position, vec sums
+) noexcept nogil:
+    cdef vec factor = v_splat(mesh.factor), value = v_mul(sums, factor)
+    if step == BYTE_PRODUCTS:
+        value = v_mul(v_add(sums, factor), v_load(scales + position))
+    return v_not_less(
+        value, v_fma(v_splat(mesh.weight), v_load(mesh.terms + position), v_splat(mesh.bar))
+    )
+
+
+cdef inline Py_ssize_t screen_tile(
+    Step step, int n_rows, const Screening* job, Py_ssize_t first, Py_ssize_t position,
+    Catches* catches, Py_ssize_t n,
+) noexcept nogil:
+    """Every row of sums is written down, and kept by moving on if it is a catch. A branch here
+    would be mispredicted often enough to stall the next tile."""
+    cdef ivec totals[TILE_ROWS][TILE_VECTORS]
+    cdef Py_ssize_t depth = job.x.n_columns
+    cdef mask passed, some
+    cdef Mesh mesh
+    cdef vec sums
+    cdef int i, j
+    tile_totals(
+        step, n_rows, <const uint32_t*>job.x.values + first * job.x.stride, job.x.stride,
+        job.panels + position * depth, depth, totals,
+    )
+    for i in range(n_rows):
+        mesh = job.meshes[first + i]
+        for j in range(TILE_VECTORS):
+            sums = i_to_reals(totals[i][j])
+            catches.sums[n][j] = sums
+            passed = passes(step, &mesh, job.scales, position + j * LANES, sums)
+            some = v_either(some, passed) if j else passed
+        catches.queries[n], catches.positions[n] = first + i, position
+        n += v_mask_bits(some) != 0
+    return n
+
+
+cdef inline Py_ssize_t list_hits(
+    Step step, const Screening* job, const Catches* catches, Py_ssize_t n, Hit* hits
+) noexcept nogil:
+    cdef mask passed[TILE_VECTORS]
+    cdef Py_ssize_t c, position, count = 0
+    cdef const float* sums
+    cdef uint64_t found
+    cdef int j
+    for c in range(n):
+        position = catches.positions[c]
+        for j in range(TILE_VECTORS):
+            passed[j] = passes(
+                step, &job.meshes[catches.queries[c]], job.scales, position + j * LANES,
+                catches.sums[c][j],
+            )
+        found, sums = panel_bits(passed), <const float*>catches.sums[c]
+        while found:
+            j = lowest_bit(found)
+            hits[count] = Hit(position + j, catches.queries[c], sums[j])
+            count += 1
+            found &= found - 1
+    return count
+
+
+cdef inline void tile_totals(
+    Step step, int n_rows, const uint32_t* x, Py_ssize_t x_stride, const uint32_t* panel,
+    Py_ssize_t depth, ivec totals[TILE_ROWS][TILE_VECTORS],
+) noexcept nogil:
+    """Whole sums, which fit the lanes for any row that has panels."""
+    cdef ivec parts[TILE_ROWS][TILE_VECTORS]
+    cdef Py_ssize_t start, chunk = chunk_length(step)
+    cdef int i, j
+    if chunk >= MOST_WORDS:
+        tile_chunk(
+            step, False, n_rows, TILE_VECTORS, NULL, NULL, x, x_stride, panel, 0, depth, totals
+        )
+        return
+    for i in range(n_rows):
+        for j in range(TILE_VECTORS):
+            totals[i][j] = i_splat(0)
+    for start from 0 <= start < depth by chunk:
+        tile_chunk(
+            step, False, n_rows, TILE_VECTORS, NULL, NULL, x, x_stride, panel, start,
+            min(start + chunk, depth), parts,
+        )
+        for i in range(n_rows):
+            for j in range(TILE_VECTORS):
+                totals[i][j] = i_add(totals[i][j], i_total_tallies(parts[i][j]))
+
+
+cdef inline Py_ssize_t screen_step(
+    Step step, const Screening* job, Span queries, Span* rest, Hit* hits
+) noexcept nogil:
+    cdef Py_ssize_t i, n = 0, position = rest.start, stop = rest.start + rest.count
+    cdef Screening local = job[0]  # which the stores cannot alias
+    cdef Catches catches
+    while position < stop and n < SCREEN_BATCH:
+        if queries.count == TILE_ROWS:
+            n = screen_tile(step, TILE_ROWS, &local, queries.start, position, &catches, n)
+        else:
+            for i in range(queries.start, queries.start + queries.count):
+                n = screen_tile(step, 1, &local, i, position, &catches, n)
+        position += PANEL_ROWS
+    rest[0] = Span(position, stop - position)
+    return list_hits(step, &local, &catches, n, hits)
+
+
+cdef Py_ssize_t screen(const Screening* job, Span queries, Span* rest, Hit* hits) noexcept nogil:
+    """List the first hits of up to TILE_ROWS queries in `rest`, and move `rest` beyond them.
+    `hits` needs room for SCREEN_BATCH + TILE_ROWS panels."""
+    if job.step == BYTE_PRODUCTS:
+        return screen_step(BYTE_PRODUCTS, job, queries, rest, hits)
+    if job.step == BYTE_MAXIMA:
+        return screen_step(BYTE_MAXIMA, job, queries, rest, hits)
+    return screen_step(COMMON_BITS, job, queries, rest, hits)
