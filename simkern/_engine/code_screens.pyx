@@ -11,7 +11,9 @@ from libc.stdint cimport uint32_t
 
 from simkern._engine.bits cimport BitRows, as_bits
 from simkern._engine.codes cimport Encoder, EncoderState, Rounded, make_encoder
-from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_closed, offer
+from simkern._engine.collector cimport (
+    Candidate, Collector, Slot, admits, doubts_exceed, is_closed, offer
+)
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport Arena, ceil_div, clamp
 from simkern._engine.metric cimport MEMBERSHIP
@@ -65,7 +67,7 @@ cdef class PanelScreen(Screen):
         cdef Py_ssize_t n_rows = Y_BLOCK_BYTES // (4 * max(panels.n_words, 1))
         self.metric, self.panels, self.kernels = metric, panels, panels.floats
         self.step, self.arena = step, Arena()
-        self.y_block = MAX_PANEL_ROWS * clamp(n_rows // MAX_PANEL_ROWS, 1, 16)
+        self.y_block = MAX_PANEL_ROWS * clamp(n_rows // MAX_PANEL_ROWS, 1, 8)
         self.x_block = clamp(2 * n_rows, 48, 512)
         return 0
 
@@ -91,7 +93,8 @@ cdef class PanelScreen(Screen):
 
     cdef Status scan(self, int index, Span queries, Span rows, Collector collector) noexcept nogil:
         cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t i, start, stop = rows.start + rows.count, height = self.kernels.tile_rows
+        cdef Py_ssize_t i, n_begun, start, stop = rows.start + rows.count
+        cdef Py_ssize_t height = self.kernels.tile_rows
         cdef Span strip, rest
         if worker.rows.start != queries.start or worker.rows.count != queries.count:
             worker.rows = queries
@@ -109,9 +112,8 @@ cdef class PanelScreen(Screen):
                     )
                     if worker.n_hits >= HIT_BATCH:
                         self.offer_hits(worker, collector, stop)
-                if collector.n_doubted > collector.doubts_allowed * (
-                    queries.count if start > rows.start else min(strip.start + 24, queries.count)
-                ):
+                n_begun = strip.start + 24 if start == rows.start else queries.count
+                if doubts_exceed(collector, collector.doubts_allowed * n_begun):
                     collector.abandoned, worker.n_hits, worker.rows.count = True, 0, 0
                     return OK
             self.offer_hits(worker, collector, stop)
@@ -222,7 +224,7 @@ cdef class EuclideanScreen(ByteScreen):
     """Two bounds, of which the first is the tighter for rows closer than they are long:
 
     - by the triangle inequality, |x - y| is within e(x) + e(y) of |x̂ - ŷ|;
-    - x·y is within |x̂| e(y) + e(x) |y| of x̂·ŷ, and 2 |y| <= |x̂| + |y|² / |x̂|.
+    - x·y is within |x̂| e(y) + e(x) |y| of x̂·ŷ, and 2 |y| <= t + |y|² / t for a typical length t.
 
     Cosine and correlation distances are half the squared distance between unit rows.
     """
@@ -232,7 +234,7 @@ cdef class EuclideanScreen(ByteScreen):
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef Query* query = <Query*>query_pointer
         cdef double precision = self.codes.precision, weight = 0.5 / query.row.scale
-        cdef double error = query.row.error, norm = query.code_norm
+        cdef double error = query.row.error, norm = query.code_norm, typical = self.codes.typical_length
         if self.metric.is_angular():
             limit = sqrt(2 * (limit + self.slack))
         elif self.metric.finish.formula == IDENTITY:
@@ -241,12 +243,12 @@ cdef class EuclideanScreen(ByteScreen):
         if not limit + error < 1e12:
             return PASS_ALL
         # Both sieves have 2 s(x) s(y) sum on the left, with e(y) <= error_per_scale s(y).
-        if self.codes.lengths and 8 * error < norm < limit:
+        if self.codes.lengths and 2 * norm * typical < limit * (norm + typical):
             limit += 2 * self.codes.blur
             return Sieve(
                 2 * norm * self.codes.error_per_scale * weight + query.fuzz - query.bias,
-                (1 - error / norm - 4 * precision) * weight,
-                (query.row.length * (1 - 2 * precision) - error * norm - limit * limit) * weight,
+                (1 - 2 * precision - error / typical * (1 + 2 * precision)) * weight,
+                (query.row.length * (1 - 2 * precision) - error * typical - limit * limit) * weight,
                 self.codes.lengths,
             )
         # With r = limit + e(x), a row is out of reach if |x̂ - ŷ|² > (r + e(y))², that is if
@@ -268,17 +270,17 @@ cdef class EuclideanScreen(ByteScreen):
         cdef double scales = 2 * query.row.scale * self.codes.scales[j]
         cdef double product = scales * (value - query.bias), doubt = scales * query.fuzz
         cdef double lengths, low, high
-        if self.codes.lengths and product < query.row.length:
+        if self.codes.lengths and product < max(query.row.length, self.codes.lengths[j]):
             lengths = query.row.length + self.codes.lengths[j]
             doubt += 2 * precision * lengths + 2 * (1 + precision) * (
                 norm * y_error + query.row.error * sqrtf(self.codes.lengths[j])
             )
-            error = 2 * self.codes.blur
+            error = 2 * self.codes.blur + 1e-16
         else:
             lengths = query.row.code_length + self.codes.terms[j] + y_error * y_error
             doubt += 5 * precision * (lengths + y_error * y_error)
-        low = max(sqrt(max(lengths - product - doubt, 0)) - error, 0) * self.unit * (1 - precision)
-        high = (sqrt(lengths - product + doubt) + error) * self.unit * (1 + precision)
+        low = max(sqrtf(max(lengths - product - doubt, 0)) * (1 - precision) - error, 0) * self.unit
+        high = (sqrtf(lengths - product + doubt) + error) * self.unit * (1 + precision)
         if self.metric.finish.formula != SQUARE_ROOT:
             scales = 0.5 if self.metric.finish.formula == ANGULAR else 1
             low, high = scales * low * low - self.slack, scales * high * high + self.slack

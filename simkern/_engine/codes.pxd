@@ -35,6 +35,7 @@ cdef class Codes(Panels):
     cdef Metric metric
     cdef Frame frame
     cdef bint narrow  # whether the frame can be applied in float32
+    cdef double typical_length
     cdef double precision
     cdef double blur  # how far that, or normalising, may move a row
     cdef double error_per_scale  # no row that is not wild has a larger error, for its scale

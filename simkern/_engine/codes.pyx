@@ -168,6 +168,7 @@ cdef bint choose_frame(Codes codes, Rows y) except -1:
         codes.frame = Frame(centre, fit_grid(sample, centre))
     else:
         codes.frame = Frame(centre, power_of_two_below(1 / radius))
+        codes.typical_length = radius * codes.frame.gain
         memcpy(centre, sample.centre, metric.n_columns * sizeof(double))
     for k in range(metric.n_columns):
         offset = offset + abs(centre[k]) if manhattan else hypot(offset, centre[k])

@@ -27,6 +27,7 @@ cdef class Collector:
     cdef Scorer scorer
     cdef Desk* desk
     cdef Arena arena
+    cdef Buffer scratch
     cdef Slot* slots
     cdef Py_ssize_t n_slots
     cdef Py_ssize_t k  # 0 for a radius search
@@ -36,6 +37,7 @@ cdef class Collector:
     cdef bint include_self
     cdef const RowView* allowed
     cdef Py_ssize_t n_doubted  # candidates that a perfect screen might have spared the scorer
+    cdef Py_ssize_t n_rejected  # those that their bounds turned away, at a fraction of the cost
     cdef double doubts_allowed  # for each query; beyond that a screen may abandon its scan
     cdef bint abandoned
     cdef bint out_of_memory
@@ -50,6 +52,10 @@ cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, d
 
 cdef inline bint is_within(const Slot* slot, double distance, int64_t position) noexcept nogil:
     return (distance < slot.limit) | ((distance == slot.limit) & (position < slot.limit_position))
+
+
+cdef inline bint doubts_exceed(Collector collector, double n) noexcept nogil:
+    return collector.n_doubted + 0.25 * collector.n_rejected > n
 
 
 cdef inline bint is_closed(const Slot* slot, bint ties) noexcept nogil:
@@ -68,3 +74,5 @@ cdef inline void offer(Collector collector, Slot* slot, Candidate candidate) noe
     candidate.lower = max(slot.floor, candidate.lower)
     if is_within(slot, candidate.lower, candidate.position):
         collector.accept(slot, candidate)
+    else:
+        collector.n_rejected += 1

@@ -6,11 +6,11 @@ scorer ever sees them. Order is by distance, then by position.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, uint64_t
+from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free
 
 from simkern._engine.memory cimport reserve
-from simkern._engine.ordering cimport insert, partition, select
+from simkern._engine.ordering cimport cutoff, insert, sort
 
 cdef enum:
     MOST_KEPT_IN_ORDER = 32
@@ -26,7 +26,7 @@ cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, d
     collector.k, collector.radius = k, radius
     collector.slots = <Slot*>collector.arena.zeros(n_slots * sizeof(Slot))
     collector.n_slots = n_slots
-    collector.capacity = k + 1 if k <= MOST_KEPT_IN_ORDER else k + k // 2
+    collector.capacity = k + 1 if k <= MOST_KEPT_IN_ORDER else 2 * k
     cdef Py_ssize_t n_bytes = collector.capacity * sizeof(Candidate)
     cdef char* piles = <char*>collector.arena.take(n_slots * n_bytes)
     for i in range(n_slots if k else 0):
@@ -40,6 +40,7 @@ cdef class Collector:
 
     def __dealloc__(self):
         cdef Py_ssize_t i
+        free(self.scratch.data)
         for i in range(self.n_slots):
             free(self.slots[i].doubts.data)
             if not self.k:
@@ -48,7 +49,7 @@ cdef class Collector:
     cdef void begin(self, Span queries, bint first_part) noexcept nogil:
         cdef Py_ssize_t i, query
         cdef Slot* slot
-        self.n_doubted, self.abandoned = 0, False
+        self.n_doubted, self.n_rejected, self.abandoned = 0, 0, False
         for i in range(queries.count):
             slot, query = &self.slots[i], queries.start + i
             slot.query, slot.n_best, slot.n_doubts = query, 0, 0
@@ -76,18 +77,9 @@ cdef class Collector:
         """Leave the answers in `best`, settled and in order."""
         resolve(self, slot)
         if not 0 < self.k <= MOST_KEPT_IN_ORDER:
-            sort(<Candidate*>slot.best.data, slot.n_best)
-
-
-cdef void sort(Candidate* items, Py_ssize_t n) noexcept nogil:
-    cdef uint64_t random = n
-    cdef Py_ssize_t place
-    while n > MOST_KEPT_IN_ORDER // 2:
-        place = partition(items, n, &random)
-        sort(items, place)
-        items, n = items + place + 1, n - place - 1
-    for place in range(1, n):
-        insert(items, place, items[place])
+            sort(<Candidate*>slot.best.data, slot.n_best, &self.scratch)
+        if self.k:
+            slot.n_best = min(slot.n_best, self.k)
 
 
 cdef inline void doubt(Collector self, Slot* slot, Candidate candidate) noexcept nogil:
@@ -124,12 +116,31 @@ cdef inline void keep(Collector self, Slot* slot, Candidate candidate) noexcept 
 
 
 cdef void trim(Collector self, Slot* slot) noexcept nogil:
+    """Set the limit anew, and keep little more than the k best."""
+    cdef Candidate* best = <Candidate*>slot.best.data
     if self.k <= MOST_KEPT_IN_ORDER:
-        sort(<Candidate*>slot.best.data, slot.n_best)
-    elif slot.n_best >= self.k:
-        select(<Candidate*>slot.best.data, slot.n_best, self.k - 1)
-    if slot.n_best >= self.k:
-        cut_to_k(self, slot)
+        sort(best, slot.n_best, &self.scratch)
+        if slot.n_best >= self.k:
+            cut_to_k(self, slot)
+        return
+    if slot.n_best < self.k:
+        return
+    if not reserve(&slot.doubts, (slot.n_doubts + slot.n_best) * sizeof(Candidate)):
+        self.out_of_memory, slot.n_best = True, 0
+        return
+    cdef Candidate item, last = cutoff(best, slot.n_best, self.k)
+    cdef Candidate* doubts = <Candidate*>slot.doubts.data
+    cdef Py_ssize_t i, n_best = 0, n_doubts = slot.n_doubts
+    cdef bint kept
+    if is_within(slot, last.upper, last.position):
+        slot.limit, slot.limit_position = last.upper, last.position
+    for i in range(slot.n_best):  # written to both lists, so that nothing branches
+        item = best[i]
+        best[n_best] = doubts[n_doubts] = item
+        kept = is_within(slot, item.upper, item.position - 1)
+        n_best += kept
+        n_doubts += (not kept) & is_within(slot, item.lower, item.position)
+    slot.n_best, slot.n_doubts = n_best, n_doubts
 
 
 cdef inline bint settle(
@@ -172,8 +183,9 @@ cdef void resolve(Collector self, Slot* slot) noexcept nogil:
     drop_overtaken(slot)
     if not self.k and not reserve(&slot.best, (slot.n_best + slot.n_doubts) * sizeof(Candidate)):
         self.out_of_memory, slot.n_doubts = True, 0
-    cdef Candidate* doubts = <Candidate*>slot.doubts.data
+    cdef Candidate* doubts
     for i in range(slot.n_doubts):
+        doubts = <Candidate*>slot.doubts.data  # which trimming may move
         if not is_within(slot, doubts[i].lower, doubts[i].position):
             continue
         settle(self, slot, doubts, i, slot.n_doubts)
@@ -184,8 +196,6 @@ cdef void resolve(Collector self, Slot* slot) noexcept nogil:
         else:
             (<Candidate*>slot.best.data)[slot.n_best] = doubts[i]
             slot.n_best += 1
-    if slot.n_best > self.k > 0:
-        trim(self, slot)
     slot.n_doubts = 0
 
 

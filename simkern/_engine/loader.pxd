@@ -40,3 +40,8 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
 cdef Py_ssize_t lanes_capacity(Py_ssize_t n_entries, Py_ssize_t n_columns) noexcept nogil
 cdef Py_ssize_t pad_lanes(const Py_ssize_t* ends, double* values) noexcept nogil
 cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept nogil
+
+
+cdef inline bint needs_no_scaling(double squared_length) noexcept nogil:
+    """Whether the product of two such lengths, about their means too, is safely in range."""
+    return 1e-100 < squared_length < 1e100

@@ -22,7 +22,7 @@ cdef extern from "platform.h" nogil:
 
 cdef enum:
     PLAIN_SUM_COLUMNS = 1 << 12  # wider rows are summed with compensation
-    PREFETCH_BYTES = 1024  # enough for the hardware to take over
+    PREFETCH_BYTES = 2048  # enough for the hardware to take over
 
 cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
 
@@ -194,7 +194,7 @@ cdef void measure(Loader self, Row* row) noexcept nogil:
             row.values[k] -= row.values[0]
             row.values[k] += row.remainders[k] - row.remainders[0]
     row.squared_length = sum_of(self, row, True)
-    if not 1e-100 < row.squared_length < 1e100:
+    if not needs_no_scaling(row.squared_length):
         exponent = scale_to_one(row.values, row.count, row.values)
         if not exponent:  # a row of zeros
             return

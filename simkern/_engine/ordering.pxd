@@ -3,12 +3,18 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
+from simkern._engine.memory cimport Buffer
+
 
 # A row of Y whose distance lies in [lower, upper]. It is *settled* if the two are equal.
 cdef struct Candidate:
     double upper
     int64_t position
     double lower
+
+
+cdef Candidate cutoff(Candidate* items, Py_ssize_t n, Py_ssize_t k) noexcept nogil
+cdef void sort(Candidate* items, Py_ssize_t n, Buffer* scratch) noexcept nogil
 
 
 ctypedef fused Item:

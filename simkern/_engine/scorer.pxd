@@ -21,6 +21,7 @@ cdef class Scorer:
     cdef const FloatKernels* kernels
     cdef Arena arena
     cdef Py_ssize_t capacity
+    cdef bint reads_in_place
     cdef double pair_cost
 
     cdef Desk* new_desk(self) except NULL

@@ -4,12 +4,14 @@ matrix that a faster route cannot vouch for.
 """
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
+from libc.math cimport INFINITY, NAN, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
-from simkern._engine.loader cimport lanes_capacity, make_loader, pad_lanes, scale_to_one
-from simkern._engine.metric cimport MEMBERSHIP, SPHERE, jaccard
+from simkern._engine.loader cimport (
+    lanes_capacity, make_loader, needs_no_scaling, pad_lanes, scale_to_one
+)
+from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._kernels.tables cimport *
 
 
@@ -31,6 +33,13 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     scorer.y = make_loader(metric, y, listed, exact_integers)
     scorer.kernels, scorer.arena = scorer.x.kernels, scorer.x.arena
     scorer.capacity = lanes_capacity(scorer.x.capacity + scorer.y.capacity, metric.n_columns)
+    scorer.reads_in_place = (
+        (metric.form == PLAIN or metric.form == UNIT)
+        and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+        and not (listed or metric.terms.weights or scorer.y.compensated)
+        and y.view.dtype in (FLOAT32, FLOAT64)
+        and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
+    )
     cdef double n_entries = x.mean_entries() + y.mean_entries()
     cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
     scorer.pair_cost = 25 + n_entries * entry_cost
@@ -53,22 +62,22 @@ cdef class Scorer:
         cdef const Row* x = &desk.x
         cdef const Row* y = &desk.y
         self.x.load(i, &desk.x)
+        cdef double total = score_in_place(self, x, j) if self.reads_in_place else NAN
+        if total == total:
+            return total
         self.y.load(j, &desk.y)
         if self.metric.form == SPHERE:
             return haversine(x.values, y.values)
 
         cdef Pair pair = align(self, desk, x, y)
-        cdef double total = reduce(self, &pair)
+        total = reduce(self, &pair)
         if self.metric.is_norm():
-            if DBL_MIN * 1e20 * max(self.metric.most_weight, 1) <= total <= DBL_MAX:
+            if is_in_range(self, total):
                 return self.metric.distance(total)
             return rescaled_norm(self, desk, pair)
         if self.metric.is_angular():
-            if x.squared_length <= 0 or y.squared_length <= 0:
-                return 1
-            # For equal rows this is 1 - s / sqrt(s * s), which is exactly 0.
             total -= x.total * y.total / self.metric.n_columns
-            return min(max(1 - total / sqrt(x.squared_length * y.squared_length), 0), 2)
+            return angular(total, x.squared_length, y.squared_length)
         if self.metric.form == MEMBERSHIP:
             return jaccard(total, x.total + y.total)
         if self.metric.is_dot():
@@ -99,6 +108,31 @@ cdef class Scorer:
         zeros.count = 0
         cdef Pair pair = align(self, desk, row, &zeros)
         return reduce(self, &pair)
+
+
+cdef inline bint is_in_range(Scorer self, double total) noexcept nogil:
+    """Whether no term of a norm's sum has overflowed, or underflowed to any effect."""
+    return DBL_MIN * 1e20 * max(self.metric.most_weight, 1) <= total <= DBL_MAX
+
+
+cdef inline double angular(double product, double x_length, double y_length) noexcept nogil:
+    if x_length <= 0 or y_length <= 0:
+        return 1
+    # For equal rows this is 1 - s / sqrt(s * s), which is exactly 0.
+    return min(max(1 - product / sqrt(x_length * y_length), 0), 2)
+
+
+cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexcept nogil:
+    """The common cases, without loading row j; NaN if its values need more care."""
+    cdef const RowView* y = &self.y.rows.view
+    cdef double length, total = self.kernels.reduce_stored(
+        self.metric.terms.step, x.values, y.values + j * y.row_stride, y.dtype, x.count, &length
+    )
+    if self.metric.is_angular():
+        return angular(total, x.squared_length, length) if needs_no_scaling(length) else NAN
+    if self.metric.is_dot():
+        return 0 + self.metric.finish.scale * total if isfinite(total) else NAN
+    return self.metric.distance(total) if is_in_range(self, total) else NAN
 
 
 cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:

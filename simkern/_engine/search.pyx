@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 
-from simkern._engine.collector cimport Candidate, Collector, Slot, make_collector
+from simkern._engine.collector cimport Candidate, Collector, Slot, doubts_exceed, make_collector
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
 from simkern._engine.rows cimport Rows, span_of
@@ -101,7 +101,7 @@ cdef class Search(Job):
             collector.doubts_allowed = allowed if step == 0 else INFINITY
             if self.screen.scan(worker, queries, rows, collector) != OK:
                 return OUT_OF_MEMORY
-            if collector.abandoned or collector.n_doubted > allowed * queries.count:
+            if collector.abandoned or doubts_exceed(collector, allowed * queries.count):
                 self.screen_failed = True
             if not collector.abandoned:
                 return OK
@@ -180,7 +180,7 @@ cdef class Search(Job):
 
         self.chunk_rows = screen.y_block * clamp(
             <Py_ssize_t>(5e4 / ((screen.x_block + 5) * screen.pair_cost * screen.y_block)),
-            1, ceil_div(self.n_y, 16 * screen.y_block),
+            1, ceil_div(self.n_y, 64 * screen.y_block),
         )
         self.n_chunks = ceil_div(self.n_y, self.chunk_rows * self.n_parts)
         self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks)

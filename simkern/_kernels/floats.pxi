@@ -28,6 +28,7 @@ cdef FloatKernels kernels = FloatKernels(
     merge=merge,
     overlap=overlap,
     reduce=reduce,
+    reduce_stored=reduce_stored,
     finish=finish,
     sift=sift,
     reach=reach,

@@ -22,6 +22,7 @@ cdef extern from "simd/simd.h" nogil:
     vec v_splat(real a)
     vec v_load(const void* reals)
     vec v_load_first(const void* reals, int n)  # then zeros, for 0 <= n <= LANES
+    vec v_load_floats(const float* p)
     void v_store(void* reals, vec a)
     vec v_add(vec a, vec b)
     vec v_sub(vec a, vec b)

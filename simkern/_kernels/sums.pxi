@@ -47,47 +47,57 @@ cdef inline vec exact_term(Step step, vec x, vec y, const Exponent* exponent) no
     return v_load(lanes)
 
 
+# How one pair is summed. All but the pointers are constants where the loops are inlined.
+cdef struct Reduction:
+    Step step
+    bint narrow_y  # float32, whatever the family
+    bint with_squares  # of y, summed besides
+    const real* x
+    const void* y
+    const real* weights
+    const Exponent* exponent
+
+
+cdef inline vec load_y(Reduction how, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
+    cdef float last[LANES]
+    cdef int lane
+    if not how.narrow_y:
+        return load_up_to(<const real*>how.y + k, n)
+    if n >= LANES:
+        return v_load_floats(<const float*>how.y + k)
+    for lane in range(LANES):
+        last[lane] = (<const float*>how.y)[k + lane] if lane < n else 0
+    return v_load_floats(last)
+
+
 cdef inline void add_terms(
-    Step step, bint compensated, const Exponent* exponent, const real* x, const real* y,
-    const real* weights, Py_ssize_t start, Py_ssize_t n, vec* totals, vec* carries,
+    Reduction how, bint compensated, Py_ssize_t start, Py_ssize_t n, vec* totals, vec* extras
 ) noexcept nogil:
-    """Add n <= SCORE_LANES columns to their running sums."""
-    cdef Py_ssize_t k
-    cdef vec part
+    """Add n <= SCORE_LANES columns to their running sums. The extras are carries or squares."""
+    cdef Py_ssize_t k, left
+    cdef vec y, part
     cdef int j
     for j in range(SCORE_LANES // LANES):
-        k = start + j * LANES
-        part = exact_term(
-            step, load_up_to(x + k, n - j * LANES), load_up_to(y + k, n - j * LANES), exponent
-        )
-        if weights:
-            part = v_mul(part, load_up_to(weights + k, n - j * LANES))
-        if step == LARGEST_DIFFERENCE:
+        k, left = start + j * LANES, n - j * LANES
+        y = load_y(how, k, left)
+        part = exact_term(how.step, load_up_to(how.x + k, left), y, how.exponent)
+        if how.weights:
+            part = v_mul(part, load_up_to(how.weights + k, left))
+        if how.step == LARGEST_DIFFERENCE:
             totals[j] = v_max_abs(totals[j], part)
         elif compensated:
-            totals[j] = add_compensated(totals[j], part, &carries[j])
+            totals[j] = add_compensated(totals[j], part, &extras[j])
         else:
             totals[j] = v_add(totals[j], part)
+        if how.with_squares:  # the square of a float32 is exact in float64, so fusing is harmless
+            extras[j] = v_fma(y, y, extras[j]) if how.narrow_y else v_add(extras[j], v_mul(y, y))
 
 
-cdef inline double reduce_step(
-    Step step, const Terms* terms, const real* x, const real* y, Py_ssize_t n, bint compensated
-) noexcept nogil:
-    cdef const real* weights = <const real*>terms.weights
-    cdef vec totals[SCORE_LANES]
-    cdef vec carries[SCORE_LANES]
+cdef inline double fold(Step step, const vec* totals) noexcept nogil:
     cdef real lanes[SCORE_LANES]
-    cdef Exponent exponent = exact_exponent(step, terms)
-    cdef Py_ssize_t start, whole = n - n % SCORE_LANES
     cdef int j
     for j in range(SCORE_LANES // LANES):
-        totals[j] = carries[j] = v_splat(0)
-    for start from 0 <= start < whole by SCORE_LANES:
-        add_terms(step, compensated, &exponent, x, y, weights, start, SCORE_LANES, totals, carries)
-    if whole < n:
-        add_terms(step, compensated, &exponent, x, y, weights, whole, n - whole, totals, carries)
-    for j in range(SCORE_LANES // LANES):
-        v_store(lanes + j * LANES, v_add(totals[j], carries[j]))
+        v_store(lanes + j * LANES, totals[j])
     if step == LARGEST_DIFFERENCE:
         for j in range(1, SCORE_LANES):
             lanes[0] = max(lanes[0], lanes[j])
@@ -99,16 +109,44 @@ cdef inline double reduce_step(
     return lanes[0]
 
 
+cdef inline double sum_pair(
+    Reduction how, Py_ssize_t n, bint compensated, double* squares
+) noexcept nogil:
+    cdef vec totals[SCORE_LANES]
+    cdef vec extras[SCORE_LANES]
+    cdef Py_ssize_t start, whole = n - n % SCORE_LANES
+    cdef int j
+    for j in range(SCORE_LANES // LANES):
+        totals[j] = extras[j] = v_splat(0)
+    for start from 0 <= start < whole by SCORE_LANES:
+        add_terms(how, compensated, start, SCORE_LANES, totals, extras)
+    if whole < n:
+        add_terms(how, compensated, whole, n - whole, totals, extras)
+    if how.with_squares:
+        squares[0] = fold(PRODUCT, extras)
+    for j in range(SCORE_LANES // LANES if compensated else 0):
+        totals[j] = v_add(totals[j], extras[j])
+    return fold(how.step, totals)
+
+
+cdef inline double reduce_step(
+    Step step, const Terms* terms, const void* x, const void* y, Py_ssize_t n, bint compensated
+) noexcept nogil:
+    cdef Exponent exponent = exact_exponent(step, terms)
+    return sum_pair(
+        Reduction(step, False, False, <const real*>x, y, <const real*>terms.weights, &exponent),
+        n, compensated, NULL,
+    )
+
+
 cdef double reduce(
-    const Terms* terms, const void* x_row, const void* y_row, Py_ssize_t n, bint compensated
+    const Terms* terms, const void* x, const void* y, Py_ssize_t n, bint compensated
 ) noexcept nogil:
     """One pair's sum.
 
     The order of the additions is fixed and none is fused, so every instruction set gives the
     same bits. A term of zero changes nothing, so sparse rows may leave theirs out.
     """
-    cdef const real* x = <const real*>x_row
-    cdef const real* y = <const real*>y_row
     if terms.step == SQUARED_DIFFERENCE:
         return reduce_step(SQUARED_DIFFERENCE, terms, x, y, n, compensated)
     if terms.step == PRODUCT:
@@ -122,6 +160,26 @@ cdef double reduce(
     if terms.step == REAL_POWER:
         return reduce_step(REAL_POWER, terms, x, y, n, compensated)
     return reduce_step(WHOLE_POWER, terms, x, y, n, compensated)
+
+
+cdef inline double reduce_stored_as(
+    bint narrow, Step step, const real* x, const void* y, Py_ssize_t n, double* squares
+) noexcept nogil:
+    if step == PRODUCT:
+        return sum_pair(Reduction(PRODUCT, narrow, True, x, y, NULL, NULL), n, False, squares)
+    if step == ABSOLUTE_DIFFERENCE:
+        return sum_pair(Reduction(step, narrow, False, x, y, NULL, NULL), n, False, NULL)
+    return sum_pair(Reduction(SQUARED_DIFFERENCE, narrow, False, x, y, NULL, NULL), n, False, NULL)
+
+
+cdef double reduce_stored(
+    Step step, const void* x, const void* y, Dtype dtype, Py_ssize_t n, double* squares
+) noexcept nogil:
+    """What `reduce` gives without weights or compensation for the three commonest steps, in one
+    pass over a y that is still in its dtype. With products comes the sum of y's squares."""
+    if dtype == FLOAT32:
+        return reduce_stored_as(True, step, <const real*>x, y, n, squares)
+    return reduce_stored_as(False, step, <const real*>x, y, n, squares)
 
 
 cdef inline uint32_t reach_step(

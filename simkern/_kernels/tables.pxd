@@ -209,6 +209,9 @@ cdef struct FloatKernels:
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
     void (*overlap)(const Terms*, const Overlap*, Py_ssize_t n, const Block* sums) noexcept nogil
     double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
+    double (*reduce_stored)(
+        Step, const void* x, const void* y, Dtype, Py_ssize_t n, double* squares
+    ) noexcept nogil
     bint (*finish)(const Finish*, const Block* sums, const Block* results) noexcept nogil
     Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, int32_t* found) noexcept nogil
     uint32_t (*reach)(

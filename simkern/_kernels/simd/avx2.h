@@ -25,6 +25,9 @@ OPERATION vec v_load_first(const real *p, int n) {
     __m256i words = _mm256_set1_epi32(n * (int)sizeof(real) / 4);
     return REAL_OP(maskload)(p, _mm256_cmpgt_epi32(words, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
 }
+OPERATION vec v_load_floats(const float *p) {
+    return BY_PRECISION(_mm256_loadu_ps(p), _mm256_cvtps_pd(_mm_loadu_ps(p)));
+}
 OPERATION vec v_abs(vec a) { return REAL_OP(andnot)(v_splat(-0.0), a); }
 OPERATION vec v_round(vec a) { return REAL_OP(round)(a, _MM_FROUND_NO_EXC); }
 OPERATION vec v_max_abs(vec a, vec b) { return v_max(v_abs(b), a); }

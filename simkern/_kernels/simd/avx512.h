@@ -24,6 +24,9 @@ typedef BY_PRECISION(__mmask16, __mmask8) mask;
 #define v_exponent REAL_OP(getexp)
 #define v_scale REAL_OP(scalef)
 OPERATION vec v_load_first(const real *p, int n) { return REAL_OP(maskz_loadu)((1u << n) - 1, p); }
+OPERATION vec v_load_floats(const float *p) {
+    return BY_PRECISION(_mm512_loadu_ps(p), _mm512_cvtps_pd(_mm256_loadu_ps(p)));
+}
 OPERATION vec v_round(vec a) { return REAL_OP(roundscale)(a, _MM_FROUND_NO_EXC); }
 OPERATION vec v_max_abs(vec a, vec b) { return REAL_OP(range)(a, b, 11); }
 

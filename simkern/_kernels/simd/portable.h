@@ -9,6 +9,7 @@ typedef int mask;
 OPERATION vec v_splat(real a) { return a; }
 OPERATION vec v_load(const real *p) { return *p; }
 OPERATION vec v_load_first(const real *p, int n) { return n ? *p : 0; }
+OPERATION vec v_load_floats(const float *p) { return *p; }
 OPERATION void v_store(real *p, vec a) { *p = a; }
 OPERATION vec v_add(vec a, vec b) { return a + b; }
 OPERATION vec v_sub(vec a, vec b) { return a - b; }
