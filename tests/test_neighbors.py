@@ -280,8 +280,10 @@ def test_errors_and_warnings(words):
             call(module)
 
 
-def test_weights_that_make_no_sense_are_refused():
+def test_settings_that_make_no_sense_are_refused():
     with pytest.raises(ValueError, match="negative_dot"):
         fitted(ours, metric="negative_dot", weights="distance")
+    with pytest.raises(ValueError, match="metric_params has"):
+        fitted(ours, metric="tanimoto", metric_params={"V": 1})
     with pytest.raises(ValueError, match="weights must return"):
         fitted(ours, weights=lambda d: d[:, :2]).predict(X)

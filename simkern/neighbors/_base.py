@@ -263,7 +263,7 @@ class RadiusMixin(SearchMixin):
             return Ballots(
                 indices, offsets, distances if self.weights == "distance" else None, True
             )
-        lists, counts = self.weights(_split(distances, offsets)), np.diff(offsets)
+        lists, counts = self.weights(_split(distances, offsets)), np.diff(offsets).tolist()
         weights = [_as_weights(row, (n,)) for row, n in zip(lists, counts, strict=True) if n]
         return Ballots(indices, offsets, np.concatenate([np.empty(0), *weights]), False)
 

@@ -19,7 +19,14 @@ from simkern._search import knn, radius_neighbors
 
 _TREE_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 # scikit-learn's trees are exact only where the triangle inequality holds.
-_SAFE_IN_TREES = ("canberra", "mahalanobis", "rogerstanimoto", "seuclidean", "sokalsneath")
+_SAFE_IN_TREES = (
+    "canberra",
+    "mahalanobis",
+    "rogerstanimoto",
+    "seuclidean",
+    "sokalmichener",
+    "sokalsneath",
+)
 _MOST_CANDIDATES = 1 << 22  # asked of scikit-learn at a time, to settle ties
 
 
@@ -36,8 +43,12 @@ class Searcher(ABC):
 def own_metric(metric: Any, parameters: dict[str, Any]) -> dict[str, Any] | None:
     """simkern's arguments for a metric, or None if only scikit-learn can compute it."""
     name = _TREE_ALIASES.get(metric, metric) if isinstance(metric, str) else None
-    if name not in METRIC_NAMES or not parameters.keys() <= {"p", "w"}:
+    if name not in METRIC_NAMES:
         return None
+    if unknown := parameters.keys() - {"p", "w"}:
+        if name in neighbors.VALID_METRICS["brute"]:
+            return None
+        raise ValueError(f"metric_params has {unknown}, which metric {metric!r} does not take")
     if parameters.get("w") is not None and find_recipe(name, None).form != "plain":
         return None
     p = parameters.get("p") if name == "minkowski" else None
