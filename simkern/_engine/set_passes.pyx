@@ -4,10 +4,11 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from simkern._engine.set_sorting cimport copy_sorted
 from simkern._engine.sets cimport Sets, SetsJob, meets_conditions
 from simkern._engine.sorting cimport Sort, numpy_sort
 from simkern._engine.tasks cimport OK, Status
-from simkern._kernels.set_tables cimport Member, members_of
+from simkern._kernels.set_tables cimport members_of
 from simkern._kernels.tables cimport Span
 
 import numpy as np
@@ -26,23 +27,6 @@ cdef class Inspection(SetsJob):
         elif not self.disordered and not self.kernels.rising(&self.sets.view, rows):
             self.disordered = True
         return OK
-
-
-cdef Py_ssize_t copy_sorted(
-    const Member* members, Py_ssize_t n, Member* out, Sort sort
-) noexcept nogil:
-    """Copy the distinct members in rising order, and return how many they are."""
-    cdef Py_ssize_t k, n_distinct = min(n, 1)
-    cdef Member previous, member
-    if n:
-        memcpy(out, members, n * sizeof(Member))
-        sort(out, n, NULL)
-        previous = out[0]
-        for k in range(1, n):
-            member = out[n_distinct] = out[k]
-            n_distinct += member != previous
-            previous = member
-    return n_distinct
 
 
 cdef class Sorting(SetsJob):

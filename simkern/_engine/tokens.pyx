@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
 from simkern._engine.memory cimport Buffer, reserve
-from simkern._kernels.hashing cimport mix, splitmix
+from simkern._kernels.hashing cimport hash_bytes
 
 import reprlib
 
@@ -44,25 +44,6 @@ cdef extern from "platform.h":
 
 cdef enum:
     LOOKAHEAD = 16  # tokens lie all over the heap, and waiting for them is most of the cost
-
-
-cdef inline uint64_t little_endian(const uint8_t* p) noexcept:
-    return (
-        <uint64_t>p[0] | <uint64_t>p[1] << 8 | <uint64_t>p[2] << 16 | <uint64_t>p[3] << 24
-        | <uint64_t>p[4] << 32 | <uint64_t>p[5] << 40 | <uint64_t>p[6] << 48 | <uint64_t>p[7] << 56
-    )
-
-
-cdef inline uint64_t hash_bytes(const uint8_t* data, size_t n) noexcept:
-    """The 8 bytes before `data` must be readable, as the header of a str or bytes object is."""
-    cdef uint64_t state = splitmix(0, n + 1)
-    cdef const uint8_t* last = data + n - 8
-    if n == 0:
-        return state
-    while data < last:
-        state = mix(state ^ little_endian(data))
-        data += 8
-    return mix(state ^ little_endian(last) >> 8 * (data - last))
 
 
 cdef class TokenReader:

@@ -45,6 +45,7 @@ FAMILIES = {
     "float32": Family("floats.pxi", _BASE_LEVELS),
     "float64": Family("floats.pxi", _BASE_LEVELS, ("SIMKERN_FLOAT64",)),
     "sets": Family("sets.pxi", _BASE_LEVELS),
+    "text": Family("text.pxi", _BASE_LEVELS),
     "integers": Family("integers.pxi", (*_BASE_LEVELS, "avx512_vnni", "avx512_popcnt")),
 }
 
