@@ -130,7 +130,9 @@ def _blocks(X, Y):
 
 
 def _largest(scores, k):
-    return np.argpartition(scores, -k)[..., -k:].copy()
+    """In order, as every other contestant gives them."""
+    top = np.argpartition(scores, -k)[..., -k:]
+    return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, -1)), -1)
 
 
 def numpy_query(index, query, k):

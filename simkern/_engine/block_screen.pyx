@@ -5,7 +5,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport fabs, isfinite, sqrt
 
 from simkern._engine.blocks cimport Scores
-from simkern._engine.collector cimport Candidate, Collector
+from simkern._engine.collector cimport Candidate, Collector, are_concluded
 from simkern._engine.memory cimport ceil_div
 from simkern._engine.metric cimport tolerance
 from simkern._engine.rows cimport span_of
@@ -35,6 +35,8 @@ cdef class BlockScreen(Screen):
             y_rows.start += rows.start
             for x_index in range(ceil_div(queries.count, self.blocks.x_strip)):
                 strip = span_of(x_index, self.blocks.x_strip, queries.count)
+                if x_index and are_concluded(collector, strip):
+                    continue
                 scores.block.values = NULL
                 status = self.blocks.compute(
                     worker, queries, Span(queries.start + strip.start, strip.count), y_rows, &scores

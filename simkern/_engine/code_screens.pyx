@@ -12,7 +12,7 @@ from libc.stdint cimport uint32_t
 from simkern._engine.bits cimport BitRows, as_bits
 from simkern._engine.codes cimport Encoder, EncoderState, Rounded, make_encoder
 from simkern._engine.collector cimport (
-    Candidate, Collector, Slot, admits, doubts_exceed, is_closed, offer
+    Candidate, Collector, Slot, admits, are_concluded, doubts_exceed, is_closed, offer
 )
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport Arena, ceil_div, clamp
@@ -105,7 +105,7 @@ cdef class PanelScreen(Screen):
             for i in range(ceil_div(queries.count, height)):
                 strip = span_of(i, height, queries.count)
                 rest = Span(start, min(self.y_block, stop - start))
-                while rest.count > 0:
+                while rest.count > 0 and not are_concluded(collector, strip):
                     self.aim_meshes(worker, collector, strip, rest.start)
                     worker.n_hits += self.panels.kernels.screen(
                         &worker.job, strip, &rest, worker.hits + worker.n_hits
@@ -149,7 +149,9 @@ cdef class PanelScreen(Screen):
                 worker.candidates[n] = Candidate(INFINITY, hit.position, -INFINITY)
                 self.bound(&worker.queries[hit.query], hit.sum, &worker.candidates[n])
                 n += 1
-        for h in range(n - 1, -1, -1):  # backward, for the reason given in `harvest`
+        # Backward: where rows come ever closer, the last then turn the others away, and where they
+        # come ever farther, few pass the sieve at all.
+        for h in range(n - 1, -1, -1):
             offer(collector, &collector.slots[worker.hits[h].query], worker.candidates[h])
         worker.n_hits = 0
 
@@ -230,6 +232,8 @@ cdef class EuclideanScreen(ByteScreen):
     """
 
     cdef double slack  # the scorer's own absolute error
+    cdef double squared_unit
+    cdef double per_typical
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef Query* query = <Query*>query_pointer
@@ -247,7 +251,7 @@ cdef class EuclideanScreen(ByteScreen):
             limit += 2 * self.codes.blur
             return Sieve(
                 2 * norm * self.codes.error_per_scale * weight + query.fuzz - query.bias,
-                (1 - 2 * precision - error / typical * (1 + 2 * precision)) * weight,
+                (1 - 2 * precision - error * self.per_typical * (1 + 2 * precision)) * weight,
                 (query.row.length * (1 - 2 * precision) - error * typical - limit * limit) * weight,
                 self.codes.lengths,
             )
@@ -269,22 +273,31 @@ cdef class EuclideanScreen(ByteScreen):
         cdef double precision = self.codes.precision, norm = query.code_norm
         cdef double scales = 2 * query.row.scale * self.codes.scales[j]
         cdef double product = scales * (value - query.bias), doubt = scales * query.fuzz
-        cdef double lengths, low, high
+        cdef double lengths, low, high, typical = self.codes.typical_length
         if self.codes.lengths and product < max(query.row.length, self.codes.lengths[j]):
             lengths = query.row.length + self.codes.lengths[j]
-            doubt += 2 * precision * lengths + 2 * (1 + precision) * (
-                norm * y_error + query.row.error * sqrtf(self.codes.lengths[j])
+            doubt += 2 * precision * lengths + (1 + precision) * (
+                2 * norm * y_error
+                + query.row.error * (typical + self.codes.lengths[j] * self.per_typical)
             )
-            error = 2 * self.codes.blur + 1e-16
+            # Moving a distance d by b moves its square by at most b (1 + d²) + b².
+            error = 2 * self.codes.blur
+            doubt += error * (1 + lengths - product + doubt + error)
+            low, high = max(lengths - product - doubt, 0), lengths - product + doubt
         else:
             lengths = query.row.code_length + self.codes.terms[j] + y_error * y_error
             doubt += 5 * precision * (lengths + y_error * y_error)
-        low = max(sqrtf(max(lengths - product - doubt, 0)) * (1 - precision) - error, 0) * self.unit
-        high = (sqrtf(lengths - product + doubt) + error) * self.unit * (1 + precision)
-        if self.metric.finish.formula != SQUARE_ROOT:
-            scales = 0.5 if self.metric.finish.formula == ANGULAR else 1
-            low, high = scales * low * low - self.slack, scales * high * high + self.slack
-        candidate.lower, candidate.upper = low, high
+            low = max(sqrtf(max(lengths - product - doubt, 0)) * (1 - precision) - error, 0)
+            high = (sqrtf(lengths - product + doubt) + error) * (1 + precision)
+            if self.metric.finish.formula == SQUARE_ROOT:
+                candidate.lower, candidate.upper = low * self.unit, high * self.unit
+                return
+            low, high = low * low, high * high
+        if self.metric.finish.formula == SQUARE_ROOT:
+            candidate.lower, candidate.upper = sqrt(low) * self.unit, sqrt(high) * self.unit
+        else:
+            candidate.lower = low * self.squared_unit - self.slack
+            candidate.upper = high * self.squared_unit + self.slack
 
 
 cdef class DotScreen(ByteScreen):
@@ -395,6 +408,8 @@ cdef Screen code_screen(Codes codes, Rows x):
     else:
         screen = euclidean = EuclideanScreen.__new__(EuclideanScreen)
         euclidean.slack = 1e-13 if metric.is_angular() else 0
+        euclidean.squared_unit = (0.5 if metric.is_angular() else 1) / codes.frame.gain ** 2
+        euclidean.per_typical = 1 / codes.typical_length
     screen.bind(metric, codes, BYTE_MAXIMA if manhattan else BYTE_PRODUCTS)
     screen.scales = codes.scales
     screen.codes, screen.encoder, screen.pair_cost = codes, encoder, code_pair_cost(metric)

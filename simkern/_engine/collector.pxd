@@ -12,6 +12,7 @@ cdef struct Slot:
     double limit
     int64_t limit_position
     double floor  # below which no row can lie
+    bint guessed  # whether the limit may be below the k-th distance
     Py_ssize_t query
     int64_t own_position  # with Y=None, else -1
     const char* allowed  # a flag per row of Y, or NULL
@@ -31,10 +32,12 @@ cdef class Collector:
     cdef Slot* slots
     cdef Py_ssize_t n_slots
     cdef Py_ssize_t k  # 0 for a radius search
-    cdef Py_ssize_t capacity  # of a slot's `best`
+    cdef Py_ssize_t n_wanted  # k, or fewer while guessing
+    cdef Py_ssize_t capacity  # at which a pile of the best is trimmed
     cdef double radius
     cdef bint self_search
     cdef bint include_self
+    cdef bint adds_self  # in this task
     cdef const RowView* allowed
     cdef Py_ssize_t n_doubted  # candidates that a perfect screen might have spared the scorer
     cdef Py_ssize_t n_rejected  # those that their bounds turned away, at a fraction of the cost
@@ -43,8 +46,9 @@ cdef class Collector:
     cdef bint out_of_memory
 
     cdef void begin(self, Span queries, bint first_part) noexcept nogil
+    cdef void expect(self, double share) noexcept nogil
     cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil
-    cdef void conclude(self, Slot* slot) noexcept nogil
+    cdef bint conclude(self, Slot* slot) noexcept nogil
 
 
 cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius)
@@ -63,6 +67,18 @@ cdef inline bint is_closed(const Slot* slot, bint ties) noexcept nogil:
     return slot.limit < slot.floor or (slot.limit == slot.floor and not ties)
 
 
+cdef inline bint is_concluded(const Slot* slot) noexcept nogil:
+    return slot.limit_position < 0
+
+
+cdef inline bint are_concluded(Collector collector, Span slots) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(slots.start, slots.start + slots.count):
+        if not is_concluded(&collector.slots[i]):
+            return False
+    return True
+
+
 cdef inline bint admits(Collector collector, const Slot* slot, int64_t position) noexcept nogil:
     return position != slot.own_position and (
         not slot.allowed or slot.allowed[position * collector.allowed.column_stride]
@@ -76,3 +92,13 @@ cdef inline void offer(Collector collector, Slot* slot, Candidate candidate) noe
         collector.accept(slot, candidate)
     else:
         collector.n_rejected += 1
+
+
+cdef inline void offer_all(
+    Collector collector, Slot* slot, const Candidate* candidates, Py_ssize_t n
+) noexcept nogil:
+    """From the nearer end, so that in sorted rows the first turn the others away."""
+    cdef bint backward = n > 8 and candidates[n - 1].upper < candidates[0].upper
+    cdef Py_ssize_t i
+    for i in range(n):
+        offer(collector, slot, candidates[n - 1 - i if backward else i])

@@ -5,7 +5,7 @@ scorer ever sees them. Order is by distance, then by position.
 """
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free
 
@@ -26,8 +26,7 @@ cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, d
     collector.k, collector.radius = k, radius
     collector.slots = <Slot*>collector.arena.zeros(n_slots * sizeof(Slot))
     collector.n_slots = n_slots
-    collector.capacity = k + 1 if k <= MOST_KEPT_IN_ORDER else 2 * k
-    cdef Py_ssize_t n_bytes = collector.capacity * sizeof(Candidate)
+    cdef Py_ssize_t n_bytes = (k + 1 if k <= MOST_KEPT_IN_ORDER else 2 * k) * sizeof(Candidate)
     cdef char* piles = <char*>collector.arena.take(n_slots * n_bytes)
     for i in range(n_slots if k else 0):
         collector.slots[i].best.data = piles + i * n_bytes
@@ -50,17 +49,27 @@ cdef class Collector:
         cdef Py_ssize_t i, query
         cdef Slot* slot
         self.n_doubted, self.n_rejected, self.abandoned = 0, 0, False
+        self.adds_self = self.include_self and first_part
+        self.expect(1)
         for i in range(queries.count):
             slot, query = &self.slots[i], queries.start + i
-            slot.query, slot.n_best, slot.n_doubts = query, 0, 0
-            slot.next_review = FIRST_DOUBTS
-            slot.limit, slot.limit_position = self.radius, INT64_MAX
+            slot.query, slot.own_position = query, query if self.self_search else -1
             slot.floor = self.scorer.least_score(self.desk, query)
-            slot.own_position = query if self.self_search else -1
             if self.allowed:
                 slot.allowed = self.allowed.values + query * self.allowed.row_stride
-            if self.include_self and first_part:  # at a distance that puts it first
-                self.accept(slot, Candidate(-INFINITY, query, -INFINITY))
+            reset(self, slot)
+
+    cdef void expect(self, double share) noexcept nogil:
+        """With only this share of Y scanned, guess that few of the best so far will stay so.
+
+        That tightens a limit long before k rows would. `conclude` finds out if it went too far.
+        """
+        cdef double mean = 1.2 * self.k * share
+        self.n_wanted, self.capacity = <Py_ssize_t>(mean + 4 * sqrt(mean) + 16), 2 * self.k
+        if self.n_wanted < self.k:
+            self.capacity = min(self.n_wanted * 4 // 3 + 32, self.capacity)
+        else:
+            self.n_wanted = self.k
 
     cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil:
         if not is_within(slot, candidate.upper, candidate.position):
@@ -73,13 +82,26 @@ cdef class Collector:
         if slot.n_doubts >= slot.next_review:
             review(self, slot)
 
-    cdef void conclude(self, Slot* slot) noexcept nogil:
-        """Leave the answers in `best`, settled and in order."""
+    cdef bint conclude(self, Slot* slot) noexcept nogil:
+        """Leave the answers in `best`, settled and in order. If a guessed limit has let fewer than
+        k rows through, return False instead, with the slot ready to start again."""
         resolve(self, slot)
+        if slot.guessed and slot.n_best < self.k:
+            reset(self, slot)
+            return False
         if not 0 < self.k <= MOST_KEPT_IN_ORDER:
             sort(<Candidate*>slot.best.data, slot.n_best, &self.scratch)
         if self.k:
             slot.n_best = min(slot.n_best, self.k)
+        slot.limit, slot.limit_position = -INFINITY, -1  # closed
+        return True
+
+
+cdef void reset(Collector self, Slot* slot) noexcept nogil:
+    slot.n_best, slot.n_doubts, slot.next_review, slot.guessed = 0, 0, FIRST_DOUBTS, False
+    slot.limit, slot.limit_position = self.radius, INT64_MAX
+    if self.adds_self:  # at a distance that puts it first
+        self.accept(slot, Candidate(-INFINITY, slot.query, -INFINITY))
 
 
 cdef inline void doubt(Collector self, Slot* slot, Candidate candidate) noexcept nogil:
@@ -111,7 +133,7 @@ cdef inline void keep(Collector self, Slot* slot, Candidate candidate) noexcept 
             cut_to_k(self, slot)
     else:
         best[slot.n_best - 1] = candidate
-        if slot.n_best == self.capacity:
+        if slot.n_best >= self.capacity:
             trim(self, slot)
 
 
@@ -123,12 +145,13 @@ cdef void trim(Collector self, Slot* slot) noexcept nogil:
         if slot.n_best >= self.k:
             cut_to_k(self, slot)
         return
-    if slot.n_best < self.k:
+    if slot.n_best < self.n_wanted:
         return
+    slot.guessed |= self.n_wanted < self.k
     if not reserve(&slot.doubts, (slot.n_doubts + slot.n_best) * sizeof(Candidate)):
         self.out_of_memory, slot.n_best = True, 0
         return
-    cdef Candidate item, last = cutoff(best, slot.n_best, self.k)
+    cdef Candidate item, last = cutoff(best, slot.n_best, self.n_wanted)
     cdef Candidate* doubts = <Candidate*>slot.doubts.data
     cdef Py_ssize_t i, n_best = 0, n_doubts = slot.n_doubts
     cdef bint kept

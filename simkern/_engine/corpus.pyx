@@ -17,9 +17,6 @@ from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
 from simkern._engine.tree cimport build_tree
 from simkern._kernels.tables cimport *
 
-cdef enum:
-    POSTING_BLOCK_BYTES = 16 << 10  # of sums, for the L1 cache
-
 
 cdef class Corpus:
     """Rows that never change. A structure is built when a search first chooses it, and is judged
@@ -70,7 +67,6 @@ cdef object structure(Corpus corpus, str method, n_threads):
     """Two threads may both build it; they get equal results, and one is kept."""
     cdef Metric metric = corpus.metric
     cdef Rows y = corpus.rows
-    cdef bint single = method == "float32 postings"
     if method in corpus.built or method == "plain":
         return corpus.built.get(method)
     if method == "boxes":
@@ -80,9 +76,7 @@ cdef object structure(Corpus corpus, str method, n_threads):
     elif method == "bytes":
         built = build_codes(metric, y, n_threads)
     else:
-        built = build_postings(
-            metric, y, single, POSTING_BLOCK_BYTES // (4 if single else 8), n_threads
-        )
+        built = build_postings(metric, y, method == "float32 postings", n_threads)
     return corpus.built.setdefault(method, built)
 
 

@@ -3,16 +3,16 @@ from libc.stdint cimport int64_t
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
-from simkern._kernels.tables cimport Affine, FloatKernels, Terms
+from simkern._kernels.tables cimport SCORE_LANES, Affine, FloatKernels, Terms
 
 
 cdef struct Row:
     Py_ssize_t index
     Py_ssize_t count
     double* values  # the input itself, if the loader has no need to change it
-    int64_t* columns  # NULL if the row is dense
+    int64_t* columns  # NULL if the row is dense; else followed by INT64_MAX, whose value is 0
     double* remainders  # what rounding took from 64-bit integers, or NULL
-    double* lanes  # scratch
+    double* lanes  # scratch, all zeros between uses
     # For the forms that scale or count:
     double total
     double squared_length  # about the mean, for CENTRED_UNIT
@@ -38,10 +38,33 @@ cdef class Loader:
 
 cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_integers=*)
 cdef Py_ssize_t lanes_capacity(Py_ssize_t n_entries, Py_ssize_t n_columns) noexcept nogil
-cdef Py_ssize_t pad_lanes(const Py_ssize_t* ends, double* values) noexcept nogil
 cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept nogil
 
 
 cdef inline bint needs_no_scaling(double squared_length) noexcept nogil:
     """Whether the product of two such lengths, about their means too, is safely in range."""
     return 1e-100 < squared_length < 1e100
+
+
+# Deals a list's entries into the lanes that their columns would have in a dense row.
+cdef struct Dealer:
+    Py_ssize_t next_place[SCORE_LANES]
+
+
+cdef inline void start_dealing(Dealer* dealer) noexcept nogil:
+    cdef Py_ssize_t lane
+    for lane in range(SCORE_LANES):
+        dealer.next_place[lane] = lane
+
+
+cdef inline Py_ssize_t deal(Dealer* dealer, int64_t column) noexcept nogil:
+    cdef Py_ssize_t place = dealer.next_place[column & (SCORE_LANES - 1)]
+    dealer.next_place[column & (SCORE_LANES - 1)] = place + SCORE_LANES
+    return place
+
+
+cdef inline Py_ssize_t dealt_length(const Dealer* dealer) noexcept nogil:
+    cdef Py_ssize_t lane, n = 0
+    for lane in range(SCORE_LANES):
+        n = max(n, dealer.next_place[lane] - lane)
+    return n

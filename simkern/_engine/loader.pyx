@@ -6,7 +6,7 @@ have had in a dense one.
 """
 
 from libc.math cimport NAN, fabs, frexp, ldexp, sqrt
-from libc.stdint cimport uint64_t
+from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
@@ -30,17 +30,6 @@ cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
 cdef Py_ssize_t lanes_capacity(Py_ssize_t n_entries, Py_ssize_t n_columns) noexcept nogil:
     """The doubles needed to deal so many entries into lanes, should they all fall in one."""
     return round_up(min(SCORE_LANES * n_entries, n_columns) + 1, SCORE_LANES)
-
-
-cdef Py_ssize_t pad_lanes(const Py_ssize_t* ends, double* values) noexcept nogil:
-    """Fill each lane with zeros from its end to the longest one's, and return the length."""
-    cdef Py_ssize_t lane, k, n = 0
-    for lane in range(SCORE_LANES):
-        n = max(n, ends[lane] - lane)
-    for lane in range(SCORE_LANES):
-        for k from ends[lane] <= k < n by SCORE_LANES:
-            values[k] = 0
-    return n
 
 
 cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept nogil:
@@ -86,7 +75,7 @@ cdef class Loader:
             row.values = <double*>self.arena.take(size)
         if self.listed:
             row.columns = <int64_t*>self.arena.take(size)
-            row.lanes = <double*>self.arena.take(
+            row.lanes = <double*>self.arena.zeros(
                 lanes_capacity(self.capacity, self.metric.n_columns) * sizeof(double)
             )
         if self.exact_integers:
@@ -110,20 +99,26 @@ cdef class Loader:
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil:
         cdef const RowView* view = &self.rows.view
         cdef const char* start = view.values + index * view.row_stride
-        cdef Py_ssize_t k, n_bytes = view.n_columns * view.column_stride
+        cdef Py_ssize_t size, n_bytes = view.n_columns * view.column_stride
         cdef Span entries
         if view.offsets:
             entries = stored_entries(view, index)
             start += entries.start * view.column_stride
             n_bytes = entries.count * view.column_stride
-            prefetch_line(<const char*>view.columns + (entries.start << (2 + view.long_indices)))
-        for k from 0 <= k < min(n_bytes + CACHE_LINE - 1, PREFETCH_BYTES) by CACHE_LINE:
-            prefetch_line(start + k)
+            size = 8 if view.long_indices else 4
+            prefetch_bytes(<const char*>view.columns + entries.start * size, entries.count * size)
+        prefetch_bytes(start, n_bytes)
+
+
+cdef inline void prefetch_bytes(const char* start, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    for k from 0 <= k < min(n + CACHE_LINE - 1, PREFETCH_BYTES) by CACHE_LINE:
+        prefetch_line(start + k)
 
 
 cdef void read(Loader self, Row* row) noexcept nogil:
     cdef const RowView* view = &self.rows.view
-    cdef RowView stored = view[0]
+    cdef RowView source = view[0], stored = source
     cdef Span rows = Span(row.index, 1), entries = Span(0, view.n_columns)
     cdef Py_ssize_t k, n = 0
     cdef double value
@@ -134,15 +129,20 @@ cdef void read(Loader self, Row* row) noexcept nogil:
     else:
         self.kernels.gather(&stored, rows, entries, row.values, 0)
     row.count = entries.count
-    if self.listed:
-        for k in range(entries.count):
-            value = row.values[n] = row.values[k]
-            row.columns[n] = csr_column(view, entries.start + k) if view.offsets else k
-            if row.remainders:
-                row.remainders[n] = remainder(&stored, rows.start, entries.start + k, value)
-            n += value != 0
-        row.count = n
-        row.values[n] = 0  # a merge reads one beyond the end
+    if not self.listed:
+        return
+    for k in range(entries.count):
+        value = row.values[n] = row.values[k]
+        row.columns[n] = csr_column(&source, entries.start + k) if source.offsets else k
+        if row.remainders:
+            row.remainders[n] = remainder(&stored, rows.start, entries.start + k, value)
+        n += value != 0
+    row.count = n
+    end_list(row)
+
+
+cdef inline void end_list(Row* row) noexcept nogil:
+    row.columns[row.count], row.values[row.count] = INT64_MAX, 0
 
 
 cdef inline double remainder(
@@ -159,29 +159,21 @@ cdef inline double remainder(
     return (high - rounded) + low
 
 
-cdef inline Py_ssize_t in_lanes(const Row* row, const double** values) noexcept nogil:
-    """Point `values` at the row as `reduce` takes it, and return its length."""
-    cdef Py_ssize_t ends[SCORE_LANES]
-    cdef Py_ssize_t k, lane
-    if not row.columns:
-        values[0] = row.values
-        return row.count
-    for lane in range(SCORE_LANES):
-        ends[lane] = lane
-    for k in range(row.count):
-        lane = row.columns[k] & (SCORE_LANES - 1)
-        row.lanes[ends[lane]] = row.values[k]
-        ends[lane] += SCORE_LANES
-    values[0] = row.lanes
-    return pad_lanes(ends, row.lanes)
-
-
 cdef inline double sum_of(Loader self, const Row* row, bint squares) noexcept nogil:
-    cdef const double* values
-    cdef Py_ssize_t n = in_lanes(row, &values)
-    return self.kernels.reduce(
+    cdef const double* values = row.lanes if row.columns else row.values
+    cdef Py_ssize_t k, n = row.count
+    cdef Dealer dealer
+    if row.columns:
+        start_dealing(&dealer)
+        for k in range(row.count):
+            row.lanes[deal(&dealer, row.columns[k])] = row.values[k]
+        n = dealt_length(&dealer)
+    cdef double total = self.kernels.reduce(
         &PRODUCTS, values, values if squares else self.ones, n, self.compensated
     )
+    if row.columns:
+        memset(row.lanes, 0, n * sizeof(double))
+    return total
 
 
 cdef void measure(Loader self, Row* row) noexcept nogil:
@@ -236,6 +228,7 @@ cdef void centre(Loader self, Row* row) noexcept nogil:
                 row.values[column] = 0
             row.columns[column] = column
         row.count = width
+        end_list(row)
     # Taking one of its own values first is exact for a row far from zero, and for a constant one.
     cdef Affine shift = Affine(row.values[0], 0, 1)
     self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)

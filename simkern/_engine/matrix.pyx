@@ -96,8 +96,9 @@ cdef class Matrix(Job):
     cdef void rescore(
         self, Worker* worker, Block* block, Py_ssize_t x_start, Py_ssize_t y_start
     ) noexcept nogil:
-        cdef Suspects suspects = find_suspects(block, self.blocks.kernels)
+        cdef Suspects suspects
         cdef Py_ssize_t i, j
+        find_suspects(&suspects, block, self.blocks.kernels)
         while next_suspect(&suspects):
             i, j = x_start + suspects.i, y_start + suspects.j
             if j >= i or not self.triangle:

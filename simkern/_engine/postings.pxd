@@ -5,7 +5,7 @@ from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.tasks cimport Status
-from simkern._kernels.tables cimport FloatKernels, Overlap, Span
+from simkern._kernels.tables cimport FloatKernels, Overlap, SharedColumns, Span
 
 
 cdef enum:
@@ -41,6 +41,7 @@ cdef struct PostingBlock:
     uint16_t* members
     char* values
     char* dense
+    char* dense_lengths  # of each row, over the dense columns
     void* memory
     double largest_size
 
@@ -55,12 +56,11 @@ cdef class Postings:
     cdef Arena arena
     cdef bint has_negatives
 
-    cdef Py_ssize_t find(
-        self, Py_ssize_t block, const Entry* entries, Py_ssize_t n, const double* weights,
-        Overlap* found,
+    cdef SharedColumns find(
+        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const double* weights, Overlap* room
     ) noexcept nogil
 
 
 cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* out) noexcept nogil
 cdef void free_listing(Listing* listing) noexcept nogil
-cdef Postings build_postings(Metric metric, Rows y, bint single, Py_ssize_t block_rows, n_threads)
+cdef Postings build_postings(Metric metric, Rows y, bint single, n_threads)

@@ -5,6 +5,7 @@ nothing. A frequent column is held dense, to be added with vector instructions; 
 values and their rows' 16-bit places in the block.
 """
 
+from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
@@ -18,8 +19,14 @@ from simkern._engine.scorer cimport make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, count_workers
 from simkern._kernels.tables cimport MAX_PANEL_ROWS
 
+
+cdef extern from "platform.h" nogil:
+    void prefetch_line(const void* p)
+
+
 cdef enum:
     NO_KEY = -1
+    SUMS_BYTES = 32 << 10
 
 cdef uint32_t DENSE = 0xffffffffU
 
@@ -90,32 +97,36 @@ cdef class Postings:
             free(self.blocks[b].memory)
         free(self.blocks)
 
-    cdef Py_ssize_t find(
-        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const double* weights,
-        Overlap* found,
+    cdef SharedColumns find(
+        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const double* weights, Overlap* room
     ) noexcept nogil:
-        """Write what a block holds of these columns, the dense ones first, and return how many.
-        `found` needs room for 2 n."""
-        cdef const PostingBlock* block = &self.blocks[b]
-        cdef Py_ssize_t k, n_dense = 0, n_sparse = 0, size = self.kernels.itemsize
+        """What block b holds of these n columns, listed in `room`, which has n + 1 places."""
+        cdef PostingBlock block = self.blocks[b]
+        cdef Py_ssize_t k, n_dense = 0, first_sparse = n + 1, size = self.kernels.itemsize
+        cdef double x, weight = 1, squares = 0
         cdef Place place
-        cdef double weight
-        # Both lists are written and only one advances, which spares an unpredictable branch.
         for k in range(n):
-            place = block.places[slot_of(block, entries[k].column)]
-            weight = weights[entries[k].column] if weights else 1
-            found[n_dense] = Overlap(
-                entries[k].value, weight, block.dense + place.start * block.stride * size, NULL, 0
-            )
-            found[n + n_sparse] = Overlap(
-                entries[k].value, weight, block.values + place.start * size,
-                block.members + place.start, place.count,
-            )
-            n_dense += place.count == DENSE
-            n_sparse += (place.count != DENSE) & (place.count != 0)
-        for k in range(n_sparse):
-            found[n_dense + k] = found[n + k]
-        return n_dense + n_sparse
+            place, x = block.places[slot_of(&block, entries[k].column)], entries[k].value
+            if weights:
+                weight = weights[entries[k].column]
+            if place.count == DENSE:
+                room[n_dense] = Overlap(
+                    x, weight, block.dense + place.start * block.stride * size, NULL, 0
+                )
+                n_dense += 1
+                squares += (x * weight) * (x * weight)
+            else:
+                room[first_sparse - 1] = Overlap(
+                    x, weight, block.values + place.start * size, block.members + place.start,
+                    place.count,
+                )
+                first_sparse -= place.count != 0
+                prefetch_line(block.values + place.start * size)
+                prefetch_line(block.members + place.start)
+        return SharedColumns(
+            room, n_dense, room + first_sparse, n + 1 - first_sparse,
+            sqrt(squares) * (1 + (n + 16) * FLT_EPSILON), block.dense_lengths,
+        )
 
 
 cdef Status count_columns(
@@ -163,9 +174,10 @@ cdef Status fill_block(
     cdef Py_ssize_t slot, i, k, at, n_dense = 0, n_sparse = 0, size = kernels.itemsize
     cdef Place* place
     cdef char* values
+    cdef double squares
     block.stride = round_up(block.rows.count, MAX_PANEL_ROWS)
     # A dense column costs the time of about this many scattered entries.
-    cdef Py_ssize_t frequent = block.stride * size // 56
+    cdef Py_ssize_t frequent = block.stride * size // 40
     for slot in range(block.n_slots):
         place = &block.places[slot]
         if place.count > frequent:
@@ -175,24 +187,28 @@ cdef Status fill_block(
             n_sparse += place.count
             place[0] = Place(n_sparse - place.count, 0)
 
-    cdef Py_ssize_t dense_bytes = n_dense * block.stride * size
+    cdef Py_ssize_t dense_bytes = (n_dense + 1) * block.stride * size
     cdef Py_ssize_t value_bytes = n_sparse * size + CACHE_LINE
     block.memory = calloc(CACHE_LINE + dense_bytes + value_bytes + 2 * n_sparse, 1)
     if not block.memory:
         return OUT_OF_MEMORY
     block.dense = <char*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
     block.values = block.dense + dense_bytes
+    block.dense_lengths = block.values - block.stride * size
     block.members = <uint16_t*>(block.values + value_bytes)
     for i in range(block.rows.count):
+        squares = 0
         for k in range(ends[i], ends[i + 1]):
             place = &block.places[slot_of(block, entries[k].column)]
             if place.count == DENSE:
                 values, at = block.dense, place.start * block.stride + i
+                squares += entries[k].value * entries[k].value
             else:
                 values, at = block.values, place.start + place.count
                 block.members[at] = i
                 place.count += 1
             put(values, at, entries[k].value, kernels.dtype)
+        put(block.dense_lengths, i, sqrt(squares), kernels.dtype)
     return OK
 
 
@@ -228,12 +244,15 @@ cdef class Build(Job):
         return fill_block(block, listing, self.postings.kernels)
 
 
-cdef Postings build_postings(Metric metric, Rows y, bint single, Py_ssize_t block_rows, n_threads):
+cdef Postings build_postings(Metric metric, Rows y, bint single, n_threads):
     cdef Postings postings = Postings.__new__(Postings)
     cdef Build job = Build.__new__(Build)
     cdef Py_ssize_t n_rows = y.view.n_rows
     cdef int worker
-    # Long rows come in smaller blocks, to bound a worker's listing and a step's time.
+    cdef Py_ssize_t block_rows = SUMS_BYTES // (4 if single else 8)
+    if y.mean_entries() > 12:  # leave half of the L1 cache to the postings that stream through it
+        block_rows //= 2
+    # Long rows come in smaller blocks still, to bound a worker's listing and a step's time.
     while block_rows > MAX_PANEL_ROWS and (
         block_rows * y.mean_entries() > 1 << 20 or block_rows * y.longest_row > 1 << 29
     ):

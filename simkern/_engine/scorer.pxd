@@ -12,6 +12,10 @@ cdef struct Desk:
     double* x_lanes
     double* y_lanes
     double* weight_lanes
+    Py_ssize_t n_dealt  # beyond which the lanes of listed rows are zeros
+    Py_ssize_t* places  # an open-addressed table of x's entries
+    Py_ssize_t tabled  # the x that it holds
+    int shift
 
 
 cdef class Scorer:

@@ -5,11 +5,12 @@ matrix that a faster route cannot vouch for.
 
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, UINT64_MAX, int64_t, uint64_t
 from libc.string cimport memset
 
 from simkern._engine.loader cimport (
-    lanes_capacity, make_loader, needs_no_scaling, pad_lanes, scale_to_one
+    Dealer, deal, dealt_length, lanes_capacity, make_loader, needs_no_scaling, scale_to_one,
+    start_dealing,
 )
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._kernels.tables cimport *
@@ -55,6 +56,12 @@ cdef class Scorer:
         self.x.allocate(&desk.x)
         self.y.allocate(&desk.y)
         desk.x_lanes = <double*>self.arena.take(3 * n * sizeof(double))
+        desk.n_dealt, desk.tabled = 0, -1
+        if self.x.listed:
+            memset(desk.x_lanes, 0, 3 * n * sizeof(double))
+            desk.places = <Py_ssize_t*>self.arena.take(
+                sizeof(Py_ssize_t) << table_bits(self.x.capacity)
+            )
         desk.y_lanes, desk.weight_lanes = desk.x_lanes + n, desk.x_lanes + 2 * n
         return desk
 
@@ -105,7 +112,7 @@ cdef class Scorer:
         if self.metric.form == MEMBERSHIP:
             return row.total
         cdef Row zeros = row[0]
-        zeros.count = 0
+        zeros.columns, zeros.values = row.columns + row.count, row.values + row.count
         cdef Pair pair = align(self, desk, row, &zeros)
         return reduce(self, &pair)
 
@@ -141,48 +148,80 @@ cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
 
 cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noexcept nogil:
     cdef Pair pair = Pair(self.metric.terms, x.values, y.values, x.count)
-    if x.columns:
-        pair.n = merge_into_lanes(desk, x, y, &pair.terms)
-        pair.x, pair.y = desk.x_lanes, desk.y_lanes
-        if pair.terms.weights:
-            pair.terms.weights = desk.weight_lanes
+    if not x.columns:
+        return pair
+    memset(desk.x_lanes, 0, desk.n_dealt * sizeof(double))
+    memset(desk.y_lanes, 0, desk.n_dealt * sizeof(double))
+    if pair.terms.step == PRODUCT:
+        pair.n = desk.n_dealt = deal_matches(desk, x, y)
+    else:
+        pair.n = desk.n_dealt = deal_union(desk, x, y, <const double*>pair.terms.weights)
+    pair.x, pair.y = desk.x_lanes, desk.y_lanes
+    if pair.terms.weights:
+        pair.terms.weights = desk.weight_lanes
     return pair
 
 
-cdef Py_ssize_t merge_into_lanes(
-    Desk* desk, const Row* x, const Row* y, const Terms* terms
+cdef Py_ssize_t deal_union(
+    Desk* desk, const Row* x, const Row* y, const double* weights
 ) noexcept nogil:
-    """Deal the columns of two listed rows into the lanes that they would have in dense rows."""
-    cdef const double* weights = <const double*>terms.weights
-    cdef Py_ssize_t ends[SCORE_LANES]
-    cdef Py_ssize_t i = 0, j = 0, lane, place
-    cdef int64_t x_column, y_column, column
+    cdef Py_ssize_t i = 0, j = 0, place
+    cdef int64_t column = min(x.columns[0], y.columns[0])
     cdef bint in_x, in_y
-    for lane in range(SCORE_LANES):
-        ends[lane] = lane
-    while i < x.count or j < y.count:
-        x_column = x.columns[i] if i < x.count else INT64_MAX
-        y_column = y.columns[j] if j < y.count else INT64_MAX
-        column = min(x_column, y_column)
-        in_x, in_y = x_column == column, y_column == column
+    cdef Dealer dealer
+    start_dealing(&dealer)
+    while column != INT64_MAX:
         # Multiplying by the flags keeps an unpredictable branch out of the loop.
-        if terms.step != PRODUCT or (in_x & in_y):
-            place = ends[column & (SCORE_LANES - 1)]
-            ends[column & (SCORE_LANES - 1)] += SCORE_LANES
-            desk.x_lanes[place], desk.y_lanes[place] = in_x * x.values[i], in_y * y.values[j]
-            if weights:
-                desk.weight_lanes[place] = weights[column]
-            if x.remainders and terms.step != PRODUCT:
-                desk.x_lanes[place] = (desk.x_lanes[place] - desk.y_lanes[place]) + (
-                    (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
-                )
-                desk.y_lanes[place] = 0
+        in_x, in_y = x.columns[i] <= y.columns[j], y.columns[j] <= x.columns[i]
+        place = deal(&dealer, column)
+        desk.x_lanes[place], desk.y_lanes[place] = in_x * x.values[i], in_y * y.values[j]
+        if weights:
+            desk.weight_lanes[place] = weights[column]
+        if x.remainders:
+            desk.x_lanes[place] = (desk.x_lanes[place] - desk.y_lanes[place]) + (
+                (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
+            )
+            desk.y_lanes[place] = 0
         i += in_x
         j += in_y
-    if weights:
-        pad_lanes(ends, desk.weight_lanes)
-    pad_lanes(ends, desk.x_lanes)
-    return pad_lanes(ends, desk.y_lanes)
+        column = min(x.columns[i], y.columns[j])
+    return dealt_length(&dealer)
+
+
+cdef inline Py_ssize_t find_column(const Desk* desk, const Row* x, int64_t column) noexcept nogil:
+    """The slot of the desk's table that holds this column's place in x, or else x's end."""
+    cdef size_t slot = (<uint64_t>column * 0x9e3779b97f4a7c15ULL) >> desk.shift
+    x.columns[x.count] = column  # so that one predictable test ends the search either way
+    while x.columns[desk.places[slot]] != column:
+        slot = slot - 1 if slot else UINT64_MAX >> desk.shift
+    return slot
+
+
+cdef Py_ssize_t deal_matches(Desk* desk, const Row* x, const Row* y) noexcept nogil:
+    """Deal y's entries, each beside x's value for its column. A search scores one x many times,
+    so looking columns up in a table beats merging, whose every step waits for the last."""
+    cdef Py_ssize_t k, place
+    cdef Dealer dealer
+    if desk.tabled != x.index:
+        desk.tabled, desk.shift = x.index, 64 - table_bits(x.count)
+        for k in range(<Py_ssize_t>1 << (64 - desk.shift)):
+            desk.places[k] = x.count
+        for k in range(x.count):
+            desk.places[find_column(desk, x, x.columns[k])] = k
+    start_dealing(&dealer)
+    for k in range(y.count):
+        place = deal(&dealer, y.columns[k])
+        desk.x_lanes[place] = x.values[desk.places[find_column(desk, x, y.columns[k])]]
+        desk.y_lanes[place] = y.values[k]
+    x.columns[x.count] = INT64_MAX
+    return dealt_length(&dealer)
+
+
+cdef inline int table_bits(Py_ssize_t n_entries) noexcept nogil:
+    cdef int bits = 1
+    while <Py_ssize_t>1 << bits < min(8 * n_entries, 2 * n_entries + 8192):
+        bits += 1
+    return bits
 
 
 cdef double largest_difference(Scorer self, Pair pair) noexcept nogil:

@@ -2,7 +2,7 @@ from simkern._engine.collector cimport Candidate, Collector, Slot
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._engine.tasks cimport Status
-from simkern._kernels.tables cimport FloatKernels, Sieve, Span
+from simkern._kernels.tables cimport FloatKernels, Picked, Sieve, Span
 
 
 cdef class Screen:
@@ -14,8 +14,11 @@ cdef class Screen:
 
     cdef int allocate(self, int n_workers) except -1
     cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil
-    cdef void harvest(
-        self, Collector collector, Slot* slot, void* query, const void* sums, Span rows
+    cdef Span harvest(
+        self, Collector collector, Slot* slot, void* query, void* sums, Span rows
+    ) noexcept nogil
+    cdef Py_ssize_t pick(
+        self, void* query, const Sieve* sieve, void* sums, Span* rest, Picked* picked
     ) noexcept nogil
     cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil

@@ -2,13 +2,12 @@
 much the scorer has to do, and never what the answer is."""
 
 from libc.math cimport INFINITY, floor
-from libc.stdint cimport int32_t
 
-from simkern._engine.collector cimport admits, is_closed, offer
+from simkern._engine.collector cimport admits, is_closed, offer, offer_all
 from simkern._engine.metric cimport MEMBERSHIP, jaccard
-from simkern._engine.rows cimport get, stored_entries
+from simkern._engine.rows cimport stored_entries
 from simkern._engine.tasks cimport OK
-from simkern._kernels.tables cimport MAX_PANEL_ROWS, SIFT_BATCH, csr_column
+from simkern._kernels.tables cimport MOST_PICKED, csr_column
 
 
 cdef class Screen:
@@ -33,30 +32,37 @@ cdef class Screen:
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
         """Narrow the candidate's bounds, which start infinite, from its sum."""
 
-    cdef void harvest(
-        self, Collector collector, Slot* slot, void* query, const void* sums, Span rows
+    cdef Py_ssize_t pick(
+        self, void* query, const Sieve* sieve, void* sums, Span* rest, Picked* picked
     ) noexcept nogil:
-        cdef int32_t found[SIFT_BATCH + MAX_PANEL_ROWS]
+        return self.kernels.sift(sieve, sums, rest, picked)
+
+    cdef Span harvest(
+        self, Collector collector, Slot* slot, void* query, void* sums, Span rows
+    ) noexcept nogil:
+        """Return the part of the row that there was no need to look at."""
+        cdef Picked found[MOST_PICKED]
         cdef Span rest = Span(0, rows.count)
-        cdef Py_ssize_t i, n_found
-        cdef Candidate candidate
+        cdef Candidate candidates[MOST_PICKED]
+        cdef Py_ssize_t i, n, n_found
         cdef Sieve sieve
         cdef bint ties
         while rest.count > 0:
             ties = rows.start + rest.start < slot.limit_position
             if is_closed(slot, ties):
-                return
+                break
             sieve = self.aim(query, slot.limit, ties)
             if sieve.terms:
                 sieve.terms = <const char*>sieve.terms + rows.start * self.kernels.itemsize
-            n_found = self.kernels.sift(&sieve, sums, &rest, found)
-            # Backward: where rows come ever closer, the last then turn the others away, and where
-            # they come ever farther, few pass the sieve at all.
-            for i in range(n_found - 1, -1, -1):
-                candidate = Candidate(INFINITY, rows.start + found[i], -INFINITY)
-                if admits(collector, slot, candidate.position):
-                    self.bound(query, get(sums, found[i], self.kernels.dtype), &candidate)
-                    offer(collector, slot, candidate)
+            n_found = self.pick(query, &sieve, sums, &rest, found)
+            n = 0
+            for i in range(n_found):
+                candidates[n] = Candidate(INFINITY, rows.start + found[i].index, -INFINITY)
+                if admits(collector, slot, candidates[n].position):
+                    self.bound(query, found[i].sum, &candidates[n])
+                    n += 1
+            offer_all(collector, slot, candidates, n)
+        return rest
 
 
 cdef class ListedScreen(Screen):

@@ -10,7 +10,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 
-from simkern._engine.collector cimport Candidate, Collector, Slot, doubts_exceed, make_collector
+from simkern._engine.collector cimport (
+    Candidate, Collector, Slot, are_concluded, doubts_exceed, is_concluded, make_collector
+)
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
 from simkern._engine.rows cimport Rows, span_of
@@ -27,6 +29,7 @@ cnp.import_array()
 
 cdef enum:
     PILE_BYTES = 4 << 20  # for a worker
+    LEAST_K_TO_GUESS = 64
     CANDIDATE_COST = 8  # nanoseconds to bound and file a row that passes a screen
 
 
@@ -36,7 +39,8 @@ cdef struct Answer:
 
 
 cdef class Search(Job):
-    """A task's steps scan chunks of its part, and then conclude its queries a few at a time."""
+    """A task's steps scan chunks of its part, and then conclude its queries a few at a time.
+    A second such sweep serves the queries whose limits were guessed too low."""
 
     cdef Screen screen
     cdef Screen fallback
@@ -53,6 +57,7 @@ cdef class Search(Job):
     cdef Py_ssize_t n_chunks  # in a part
     cdef Py_ssize_t chunk_stride
     cdef Py_ssize_t n_concluded  # in a step
+    cdef int n_sweeps
 
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
         """Write out a concluded slot."""
@@ -61,6 +66,9 @@ cdef class Search(Job):
         return span_of(task // self.n_parts, self.screen.x_block, self.n_x)
 
     cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
+        return self.n_sweeps * self.sweep_steps(task)
+
+    cdef inline Py_ssize_t sweep_steps(self, Py_ssize_t task) noexcept nogil:
         return self.n_chunks + ceil_div(self.queries(task).count, self.n_concluded)
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
@@ -72,22 +80,30 @@ cdef class Search(Job):
         cdef Span queries = self.queries(task), rows, slots
         cdef Py_ssize_t i, part = task % self.n_parts
         cdef Status status = OK
+        cdef Slot* slot
+        cdef bint again = step >= self.sweep_steps(task)
         if step == 0:
             collector.begin(queries, part == 0)
+        elif again and are_concluded(collector, Span(0, queries.count)):
+            return OK
+        step -= again * self.sweep_steps(task)
         if step < self.n_chunks:
+            if self.n_sweeps == 2 and not again:  # a few chunks say little about sorted rows
+                collector.expect((step + 3.0) / self.n_chunks)
             # Striding through the chunks spares a Y that is sorted farthest first its worst case.
             rows = span_of(
                 step * self.chunk_stride % self.n_chunks * self.n_parts + part, self.chunk_rows,
                 self.n_y,
             )
             if rows.count > 0:
-                status = self.scan(collector, worker, queries, rows, step)
+                status = self.scan(collector, worker, queries, rows, self.n_chunks if again else step)
         else:
             slots = span_of(step - self.n_chunks, self.n_concluded, queries.count)
             for i in range(slots.start, slots.start + slots.count):
-                collector.conclude(&collector.slots[i])
-                self.restore_own_distance(collector, &collector.slots[i], part)
-                self.emit(collector, &collector.slots[i], task)
+                slot = &collector.slots[i]
+                if not is_concluded(slot) and collector.conclude(slot):
+                    self.restore_own_distance(collector, slot)
+                    self.emit(collector, slot, task)
         return OUT_OF_MEMORY if collector.out_of_memory else status
 
     cdef Status scan(
@@ -105,7 +121,7 @@ cdef class Search(Job):
                 self.screen_failed = True
             if not collector.abandoned:
                 return OK
-            collector.begin(queries, rows.start == 0)
+            collector.begin(queries, collector.adds_self)
         return self.fallback.scan(worker, queries, rows, collector)
 
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
@@ -115,11 +131,9 @@ cdef class Search(Job):
         cdef double saving = (self.fallback.pair_cost - self.screen.pair_cost) * self.chunk_rows
         return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
 
-    cdef void restore_own_distance(
-        self, Collector collector, Slot* slot, Py_ssize_t part
-    ) noexcept nogil:
+    cdef void restore_own_distance(self, Collector collector, Slot* slot) noexcept nogil:
         cdef Candidate* own = <Candidate*>slot.best.data
-        if collector.include_self and part == 0 and slot.n_best:
+        if collector.adds_self:
             own.upper = 0
             if self.scorer.metric.is_dot():
                 own.upper = self.scorer.score(collector.desk, slot.query, slot.query)
@@ -186,6 +200,7 @@ cdef class Search(Job):
         self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks)
         while math.gcd(self.chunk_stride, self.n_chunks) != 1:
             self.chunk_stride += 1
+        self.n_sweeps = 2 if self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8 else 1
         self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost)
         return 0
 

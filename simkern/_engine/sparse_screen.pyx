@@ -5,58 +5,94 @@ wherever the scorer's result is known without it: for dot products, and against 
 """
 
 from libc.math cimport INFINITY, fabs, log2, sqrt
+from libc.string cimport memset
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, is_closed
-from simkern._engine.memory cimport ceil_div
+from simkern._engine.memory cimport Arena, ceil_div, clamp
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
-from simkern._engine.overlaps cimport Overlaps, OverlapWorker, overlaps_with
-from simkern._engine.postings cimport list_rows
+from simkern._engine.overlaps cimport overlap_pair_cost, shared_terms, sum_error
+from simkern._engine.postings cimport Entry, Listing, free_listing, list_rows
 from simkern._engine.rows cimport get
+from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.screen cimport aim_at_counts, distance_of_counts
-from simkern._engine.tasks cimport OK, Status
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.tables cimport *
 
 
+# One worker, and the query and block of Y that it is at.
 cdef struct Query:
-    OverlapWorker* worker
-    Py_ssize_t row  # in the worker's listing
+    Desk* desk
+    Listing listing
+    Overlap* room
+    char* sums  # zeros between queries
+    void* counts  # of shared columns, if `counted`
+    bint counted
+    bint cancels  # whether products may
     Py_ssize_t block
+    SharedColumns shared
     double size
     double error  # as `sum_error` has it
-    bint cancels  # whether products may cancel
-    bint counted  # whether the worker's second row of sums counts this block's shared columns
 
 
 cdef class SparseScreen(Screen):
-    cdef Overlaps overlaps
     cdef Postings postings
+    cdef Scorer scorer
+    cdef Arena arena
+    cdef Terms terms
+    cdef double factor  # of a sum, in the total
+    cdef Query** workers
+    cdef int n_workers
+
+    def __dealloc__(self):
+        cdef int worker
+        for worker in range(self.n_workers):
+            free_listing(&self.workers[worker].listing)
 
     cdef int allocate(self, int n_workers) except -1:
-        self.overlaps.x_block, self.overlaps.x_strip = max(self.x_block, 2), 2
-        return self.overlaps.allocate(n_workers)
+        cdef Py_ssize_t row_bytes = self.y_block * self.kernels.itemsize
+        cdef Query* query
+        self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
+        while self.n_workers < n_workers:
+            query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
+            self.n_workers += 1
+            query.desk = self.scorer.new_desk()
+            query.room = <Overlap*>self.arena.take((self.scorer.x.capacity + 2) * sizeof(Overlap))
+            query.sums = <char*>self.arena.zeros(row_bytes)
+            query.counts = self.arena.take(row_bytes)
+        return 0
 
     cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
-        cdef OverlapWorker* own = <OverlapWorker*>self.overlaps.workers[worker]
+        cdef Query* query = self.workers[worker]
         cdef Py_ssize_t first = rows.start // self.y_block, block, i
-        cdef Query query
-        cdef Slot* slot
-        cdef Status status = list_rows(self.overlaps.scorer, own.desk, True, queries, &own.x)
-        if status != OK:
-            return status
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>own.x.ends.data
+        if list_rows(self.scorer, query.desk, True, queries, &query.listing) != OK:
+            return OUT_OF_MEMORY
+        query.cancels = self.postings.has_negatives or query.listing.has_negatives
         for block in range(first, first + ceil_div(rows.count, self.y_block)):
+            query.block = block
             for i in range(queries.count):
-                slot = &collector.slots[i]
-                if is_closed(slot, block * self.y_block < slot.limit_position):
-                    continue
-                query = Query(
-                    own, i, block, (<const double*>own.x.sizes.data)[i],
-                    self.overlaps.sum_error(ends[i + 1] - ends[i]),
-                    self.postings.has_negatives or own.x.has_negatives, False,
-                )
-                self.overlaps.sum_row(own, &self.overlaps.terms, i, block, own.sums)
-                self.harvest(collector, slot, &query, own.sums, self.postings.blocks[block].rows)
+                self.scan_block(query, i, collector, &collector.slots[i])
         return OK
+
+    cdef inline void scan_block(
+        self, Query* query, Py_ssize_t i, Collector collector, Slot* slot
+    ) noexcept nogil:
+        cdef const Py_ssize_t* ends = <const Py_ssize_t*>query.listing.ends.data + i
+        cdef Span rows = self.postings.blocks[query.block].rows
+        if is_closed(slot, rows.start < slot.limit_position):
+            return
+        query.shared = self.postings.find(
+            query.block, <const Entry*>query.listing.entries.data + ends[0], ends[1] - ends[0],
+            <const double*>self.terms.weights, query.room,
+        )
+        query.size, query.counted = (<const double*>query.listing.sizes.data)[i], False
+        query.error = sum_error(self.metric, ends[1] - ends[0], self.kernels.dtype == FLOAT32)
+        if self.harvest(collector, slot, query, query.sums, rows).count > 0:
+            memset(query.sums, 0, self.y_block * self.kernels.itemsize)
+
+    cdef Py_ssize_t pick(
+        self, void* query, const Sieve* sieve, void* sums, Span* rest, Picked* picked
+    ) noexcept nogil:
+        return self.kernels.overlap(&self.terms, &(<Query*>query).shared, sieve, sums, rest, picked)
 
 
 cdef class CountScreen(SparseScreen):
@@ -71,22 +107,20 @@ cdef class CountScreen(SparseScreen):
 
 
 cdef class DifferenceScreen(SparseScreen):
-    """The total t = size(x) + size(y) - factor * sum is off by at most e (size(x) + size(y) + |t|).
+    """The total t = size(x) + size(y) + factor * sum is off by at most e (size(x) + size(y) + |t|).
     The error e allows for 16 roundings more than the sum has, which covers the sieve's."""
-
-    cdef double factor
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double error = 2 * query.error, most = self.metric.total(limit) * (1 + 2 * error)
         return Sieve(
-            self.factor, 1 - error, query.size * (1 - error) - most, self.postings.terms
+            -self.factor, 1 - error, query.size * (1 - error) - most, self.postings.terms
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double y_size = self.postings.sizes[candidate.position], sizes = query.size + y_size
-        cdef double total = sizes - self.factor * value
+        cdef double total = sizes + self.factor * value
         cdef double error = query.error * (sizes + fabs(total))
         if query.size == 0 or y_size == 0:
             candidate.lower = candidate.upper = self.metric.distance(sizes)
@@ -118,19 +152,20 @@ cdef class ProductScreen(SparseScreen):
         cdef Query* query = <Query*>query_pointer
         cdef double offset = self.metric.finish.offset, error = 0
         if value != 0 or (query.cancels and self.shares_columns(query, candidate.position)):
-            error = 1e-15 * offset + self.error(query, value, self.postings.sizes[candidate.position])
+            error = self.error(query, value, self.postings.sizes[candidate.position])
+            error += 1e-15 * offset
         candidate.lower, candidate.upper = offset - value - error, offset - value + error
 
     cdef bint shares_columns(self, Query* query, Py_ssize_t position) noexcept nogil:
         """Tell a sum of nothing from one that has cancelled."""
-        cdef char* counts = <char*>query.worker.sums + self.y_block * self.kernels.itemsize
+        cdef Span whole = Span(0, self.postings.blocks[query.block].rows.count)
         cdef Terms counting = Terms(NOT_EQUAL, 0, NULL)
         if self.metric.form == CENTRED_UNIT:
             return True
         if not query.counted:
-            self.overlaps.sum_row(query.worker, &counting, query.row, query.block, counts)
+            self.kernels.overlap(&counting, &query.shared, NULL, query.counts, &whole, NULL)
             query.counted = True
-        return get(counts, position - query.block * self.y_block, self.kernels.dtype) != 0
+        return get(query.counts, position - query.block * self.y_block, self.kernels.dtype) != 0
 
 
 cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexcept:
@@ -141,6 +176,8 @@ cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexce
         return not single or n < 1 << 22
     if metric.terms.step == NOT_EQUAL:  # values are compared as stored, so they must fit
         return not single or (metric.is_count() and n < 1 << 22 and metric.suits_float32(x, y))
+    if single and n > 1 << 16:  # sums are not compensated
+        return False
     if metric.is_angular():
         return log2(n) + 2 * log2(most / least) < octaves
     if metric.is_dot():
@@ -156,15 +193,15 @@ cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexce
 
 cdef Screen sparse_screen(Metric metric, Rows x, Rows y, Postings postings):
     cdef SparseScreen screen
-    cdef Overlaps overlaps = overlaps_with(metric, x, y, postings)
     if metric.is_count():
         screen = CountScreen.__new__(CountScreen)
     elif metric.terms.step == PRODUCT:
         screen = ProductScreen.__new__(ProductScreen)
     else:
         screen = DifferenceScreen.__new__(DifferenceScreen)
-        (<DifferenceScreen>screen).factor = -overlaps.finish.scale
-    screen.metric, screen.overlaps, screen.postings = metric, overlaps, postings
-    screen.kernels, screen.pair_cost = postings.kernels, 0.3 * overlaps.pair_cost
-    screen.x_block, screen.y_block = overlaps.x_block, overlaps.y_block
+    screen.metric, screen.postings, screen.kernels = metric, postings, postings.kernels
+    screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
+    screen.terms = shared_terms(metric, &screen.factor)
+    screen.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)
+    screen.y_block, screen.pair_cost = postings.block_rows, overlap_pair_cost(metric, x, y)
     return screen

@@ -1,9 +1,7 @@
 # Walks through the suspects, the NaNs, of a block of results.
 
-from libc.stdint cimport int32_t
-
 from simkern._engine.rows cimport put
-from simkern._kernels.tables cimport MAX_PANEL_ROWS, SIFT_BATCH, Block, FloatKernels, Sieve, Span
+from simkern._kernels.tables cimport MOST_PICKED, Block, FloatKernels, Picked, Sieve, Span
 
 
 cdef struct Suspects:
@@ -13,14 +11,14 @@ cdef struct Suspects:
     const FloatKernels* kernels
     Span rest  # of row i
     Py_ssize_t n_found
-    int32_t found[SIFT_BATCH + MAX_PANEL_ROWS]
+    Picked found[MOST_PICKED]
 
 
-cdef inline Suspects find_suspects(const Block* block, const FloatKernels* kernels) noexcept nogil:
-    cdef Suspects suspects
+cdef inline void find_suspects(
+    Suspects* suspects, const Block* block, const FloatKernels* kernels
+) noexcept nogil:
     suspects.block, suspects.kernels = block, kernels
     suspects.i, suspects.rest, suspects.n_found = -1, Span(0, 0), 0
-    return suspects
 
 
 cdef inline bint next_suspect(Suspects* suspects) noexcept nogil:
@@ -37,7 +35,7 @@ cdef inline bint next_suspect(Suspects* suspects) noexcept nogil:
             &suspects.rest, suspects.found,
         )
     suspects.n_found -= 1
-    suspects.j = suspects.found[suspects.n_found]
+    suspects.j = suspects.found[suspects.n_found].index
     return True
 
 

@@ -117,10 +117,11 @@ cdef class Tiles(Blocks):
         than the scorer. Return whether any is left."""
         cdef const FloatKernels* lanes = self.x_packer.lanes
         cdef Span columns = Span(0, self.metric.n_columns)
-        cdef Suspects suspects = find_suspects(results, self.kernels)
+        cdef Suspects suspects
         cdef bint left = False
         cdef double total
         cdef Block x, y
+        find_suspects(&suspects, results, self.kernels)
         while next_suspect(&suspects):
             x = self.x_plain.convert(worker.x.plain, Span(x_rows.start + suspects.i, 1), columns)
             y = self.y_plain.convert(worker.y.plain, Span(y_rows.start + suspects.j, 1), columns)

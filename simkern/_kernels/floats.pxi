@@ -10,9 +10,9 @@ include "pack.pxi"
 include "steps.pxi"
 include "tile.pxi"
 include "sums.pxi"
-include "overlap.pxi"
 include "finish.pxi"
 include "sift.pxi"
+include "overlap.pxi"
 
 cdef FloatKernels kernels = FloatKernels(
     dtype=FLOAT32 if sizeof(real) == 4 else FLOAT64,

@@ -4,9 +4,6 @@
 # own, less what `shared` gives on the common columns. That is zero wherever y is zero, so a
 # frequent column can be held dense. Squared differences come here as products.
 
-cdef enum:
-    OVERLAP_VECTORS = TILE_VECTORS
-
 
 cdef inline vec add_shared(
     Step step, vec total, real x, real weight, vec y, const Exponent* exponent
@@ -22,62 +19,127 @@ cdef inline vec add_shared(
     return v_fma(v_sub(shared, term(step, own, y, exponent)), v_splat(weight), total)
 
 
-cdef inline void overlap_step(
-    Step step, const Exponent* exponent, const Overlap* columns, Py_ssize_t n, const Block* sums
+cdef inline void scatter_products(
+    real x, const real* values, const uint16_t* rows, Py_ssize_t count, real* sums
 ) noexcept nogil:
-    cdef real* out = <real*>sums.values
-    cdef vec totals[OVERLAP_VECTORS]
+    # The rows of a column all differ, so several sums can be read before any is written.
+    cdef real* places[4]
+    cdef real totals[4]
+    cdef Py_ssize_t start, k
+    for start in range(0, count - 3, 4):
+        for k in range(4):
+            places[k] = sums + rows[start + k]
+            totals[k] = places[k][0] + x * values[start + k]
+        for k in range(4):
+            places[k][0] = totals[k]
+    for k in range(count - count % 4, count):
+        sums[rows[k]] += x * values[k]
+
+
+cdef inline void scatter_step(
+    Step step, const Exponent* exponent, const SharedColumns* shared, real* sums
+) noexcept nogil:
     cdef real lanes[LANES]
     cdef const real* values
     cdef const uint16_t* rows
-    cdef Py_ssize_t c, start, k, count, n_dense = 0
+    cdef Py_ssize_t c, start, k, count
     cdef real x, weight
-    cdef int j
-    while n_dense < n and not columns[n_dense].rows:
-        n_dense += 1
-
-    for start from 0 <= start < sums.n_columns by OVERLAP_VECTORS * LANES:
-        for j in range(OVERLAP_VECTORS):
-            totals[j] = v_splat(0)
-        for c in range(n_dense):
-            values = <const real*>columns[c].values + start
-            for j in range(OVERLAP_VECTORS):
-                totals[j] = add_shared(
-                    step, totals[j], columns[c].x, columns[c].weight, v_load(values + j * LANES),
-                    exponent,
-                )
-        for j in range(OVERLAP_VECTORS):
-            v_store(out + start + j * LANES, totals[j])
-
-    for c in range(n_dense, n):
-        values, rows, count = <const real*>columns[c].values, columns[c].rows, columns[c].count
-        x, weight = columns[c].x, columns[c].weight
+    for c in range(shared.n_sparse):
+        values, rows = <const real*>shared.sparse[c].values, shared.sparse[c].rows
+        x, weight, count = shared.sparse[c].x, shared.sparse[c].weight, shared.sparse[c].count
         if step == PRODUCT:
-            for k in range(count):
-                out[rows[k]] += (x * weight) * values[k]
+            scatter_products(x * weight, values, rows, count, sums)
             continue
         for start from 0 <= start < count by LANES:
             v_store(
                 lanes, add_shared(step, v_splat(0), x, weight, v_load(values + start), exponent)
             )
             for k in range(min(<Py_ssize_t>LANES, count - start)):
-                out[rows[start + k]] += lanes[k]
+                sums[rows[start + k]] += lanes[k]
 
 
-cdef void overlap(
-    const Terms* terms, const Overlap* columns, Py_ssize_t n, const Block* sums
+cdef inline void add_dense(
+    Step step, const Exponent* exponent, const SharedColumns* shared, Py_ssize_t start, vec* totals
 ) noexcept nogil:
-    """Fill the one row of `sums`. The dense columns come first in `columns`."""
+    """Add the dense columns to a panel's sums."""
+    cdef const Overlap* column
+    cdef Py_ssize_t c
+    cdef int j
+    for c in range(shared.n_dense):
+        column = &shared.dense[c]
+        for j in range(TILE_VECTORS):
+            totals[j] = add_shared(
+                step, totals[j], column.x, column.weight,
+                v_load(<const real*>column.values + start + j * LANES), exponent,
+            )
+
+
+cdef inline Py_ssize_t sweep_step(
+    Step step, const Exponent* exponent, const SharedColumns* shared, const Sieve* sieve,
+    real* sums, Span* rest, Picked* picked,
+) noexcept nogil:
+    cdef const real* dense_lengths = <const real*>shared.dense_lengths
+    cdef Py_ssize_t start = rest.start, stop = rest.start + rest.count, count = 0
+    cdef vec x_length = v_splat(shared.dense_length)
+    cdef Sifting sifting = prepare_sieve(sieve)
+    cdef bint has_dense = shared.n_dense != 0
+    cdef vec totals[TILE_VECTORS]
+    cdef vec most[TILE_VECTORS]
+    cdef mask passed[TILE_VECTORS]
+    cdef int j
+    while start < stop and count < SIFT_BATCH:
+        for j in range(TILE_VECTORS):
+            most[j] = totals[j] = v_load(sums + start + j * LANES)
+            v_store(sums + start + j * LANES, v_splat(0))
+            if step == PRODUCT and has_dense:
+                most[j] = v_fma(x_length, v_load(dense_lengths + start + j * LANES), totals[j])
+        if step != PRODUCT or sift_panel(&sifting, most, start, passed):
+            add_dense(step, exponent, shared, start, totals)
+            if sift_panel(&sifting, totals, start, passed):
+                count = pick(passed, totals, start, stop, picked, count)
+        start += PANEL_ROWS
+    rest[0] = Span(start, stop - start)
+    return count
+
+
+cdef inline Py_ssize_t overlap_step(
+    Step step, const Terms* terms, const SharedColumns* shared, const Sieve* sieve, real* sums,
+    Span* rest, Picked* picked,
+) noexcept nogil:
+    cdef vec totals[TILE_VECTORS]
+    cdef Py_ssize_t start
     cdef Exponent exponent
-    if terms.step == PRODUCT:
-        overlap_step(PRODUCT, NULL, columns, n, sums)
-    elif terms.step == ABSOLUTE_DIFFERENCE:
-        overlap_step(ABSOLUTE_DIFFERENCE, NULL, columns, n, sums)
-    elif terms.step == NOT_EQUAL:
-        overlap_step(NOT_EQUAL, NULL, columns, n, sums)
-    else:
+    cdef int j
+    if step == WHOLE_POWER or step == REAL_POWER:
         exponent = split_exponent(terms.p)
-        if terms.step == REAL_POWER:
-            overlap_step(REAL_POWER, &exponent, columns, n, sums)
-        else:
-            overlap_step(WHOLE_POWER, &exponent, columns, n, sums)
+    for start from 0 <= start < (0 if sieve else rest.count) by PANEL_ROWS:
+        for j in range(TILE_VECTORS):
+            totals[j] = v_splat(0)
+        add_dense(step, &exponent, shared, start, totals)
+        for j in range(TILE_VECTORS):
+            v_store(sums + start + j * LANES, totals[j])
+    if rest.start == 0:
+        scatter_step(step, &exponent, shared, sums)
+    return sweep_step(step, &exponent, shared, sieve, sums, rest, picked) if sieve else 0
+
+
+cdef Py_ssize_t overlap(
+    const Terms* terms, const SharedColumns* shared, const Sieve* sieve, void* row, Span* rest,
+    Picked* picked,
+) noexcept nogil:
+    """Without a sieve, fill the row with the sums for `rest`, which is the whole block.
+
+    With one, pick as `sift` does, call after call, from a row that starts and ends as zeros.
+    Products then skip the dense columns of any panel that, by the Cauchy-Schwarz inequality,
+    they could not get through the sieve.
+    """
+    cdef real* sums = <real*>row
+    if terms.step == PRODUCT:
+        return overlap_step(PRODUCT, terms, shared, sieve, sums, rest, picked)
+    if terms.step == ABSOLUTE_DIFFERENCE:
+        return overlap_step(ABSOLUTE_DIFFERENCE, terms, shared, sieve, sums, rest, picked)
+    if terms.step == NOT_EQUAL:
+        return overlap_step(NOT_EQUAL, terms, shared, sieve, sums, rest, picked)
+    if terms.step == REAL_POWER:
+        return overlap_step(REAL_POWER, terms, shared, sieve, sums, rest, picked)
+    return overlap_step(WHOLE_POWER, terms, shared, sieve, sums, rest, picked)

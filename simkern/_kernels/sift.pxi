@@ -1,42 +1,70 @@
 # Picks out the few sums of a row that a search, or the scorer, has to look at.
 
 
-cdef inline Py_ssize_t sift_with(
-    bint has_terms, const Sieve* sieve, const real* sums, Span* rest, int32_t* found
+cdef struct Sifting:
+    vec factor
+    vec weight
+    vec bar
+    const real* terms
+
+
+cdef inline Sifting prepare_sieve(const Sieve* sieve) noexcept nogil:
+    cdef Sifting sifting
+    sifting.factor = v_splat(sieve.factor)
+    sifting.weight = v_splat(sieve.weight)
+    sifting.bar = v_splat(sieve.bar)
+    sifting.terms = <const real*>sieve.terms
+    return sifting
+
+
+cdef inline bint sift_panel(
+    const Sifting* sieve, const vec* sums, Py_ssize_t start, mask* passed
 ) noexcept nogil:
-    cdef const real* terms = <const real*>sieve.terms
-    cdef vec factor = v_splat(sieve.factor), weight = v_splat(sieve.weight)
-    cdef vec bar = v_splat(sieve.bar), needed = bar
-    cdef Py_ssize_t k, start = rest.start, stop = rest.start + rest.count, count = 0
-    cdef mask passed[TILE_VECTORS]
-    cdef uint64_t hits
+    """Mark the sums of a panel that pass, and return whether there are any."""
+    cdef vec needed = sieve.bar
     cdef mask some
     cdef int j
-    while start < stop and count < SIFT_BATCH:
-        for j in range(TILE_VECTORS):
-            k = start + j * LANES
-            if has_terms:
-                needed = v_fma(weight, v_load(terms + k), bar)
-            passed[j] = v_not_less(v_mul(v_load(sums + k), factor), needed)
-            some = v_either(some, passed[j]) if j else passed[j]
-        hits = panel_bits(passed) if v_mask_bits(some) else 0
-        while hits and start + lowest_bit(hits) < stop:
-            found[count] = start + lowest_bit(hits)
-            count += 1
-            hits &= hits - 1
-        start += PANEL_ROWS
-    rest[0] = Span(start, stop - start)
+    for j in range(TILE_VECTORS):
+        if sieve.terms:
+            needed = v_fma(sieve.weight, v_load(sieve.terms + start + j * LANES), sieve.bar)
+        passed[j] = v_not_less(v_mul(sums[j], sieve.factor), needed)
+        some = v_either(some, passed[j]) if j else passed[j]
+    return v_mask_bits(some) != 0
+
+
+cdef inline Py_ssize_t pick(
+    const mask* passed, const vec* sums, Py_ssize_t start, Py_ssize_t stop, Picked* picked,
+    Py_ssize_t count,
+) noexcept nogil:
+    cdef uint64_t hits = panel_bits(passed)
+    cdef real values[PANEL_ROWS]
+    cdef int j
+    for j in range(TILE_VECTORS):
+        v_store(values + j * LANES, sums[j])
+    while hits and start + lowest_bit(hits) < stop:
+        picked[count] = Picked(start + lowest_bit(hits), values[lowest_bit(hits)])
+        count += 1
+        hits &= hits - 1
     return count
 
 
 cdef Py_ssize_t sift(
-    const Sieve* sieve, const void* sums, Span* rest, int32_t* found
+    const Sieve* sieve, const void* row, Span* rest, Picked* picked
 ) noexcept nogil:
     """List the first sums in `rest` that pass, and move `rest` beyond them.
 
-    Stopping after a batch lets the caller tighten the sieve. `found` needs room for
-    SIFT_BATCH + PANEL_ROWS.
+    Stopping after a batch lets the caller tighten the sieve. `picked` needs room for MOST_PICKED.
     """
-    if sieve.terms:
-        return sift_with(True, sieve, <const real*>sums, rest, found)
-    return sift_with(False, sieve, <const real*>sums, rest, found)
+    cdef Py_ssize_t start = rest.start, stop = rest.start + rest.count, count = 0
+    cdef Sifting sifting = prepare_sieve(sieve)
+    cdef vec sums[TILE_VECTORS]
+    cdef mask passed[TILE_VECTORS]
+    cdef int j
+    while start < stop and count < SIFT_BATCH:
+        for j in range(TILE_VECTORS):
+            sums[j] = v_load(<const real*>row + start + j * LANES)
+        if sift_panel(&sifting, sums, start, passed):
+            count = pick(passed, sums, start, stop, picked, count)
+        start += PANEL_ROWS
+    rest[0] = Span(start, stop - start)
+    return count

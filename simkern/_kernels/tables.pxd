@@ -176,14 +176,30 @@ cdef struct Overlap:
     double x
     double weight
     const void* values  # readable for a vector beyond `count`
-    const uint16_t* rows  # NULL if `values` holds every row of the block, zeros included
+    const uint16_t* rows
     Py_ssize_t count
+
+
+# All such columns. The values of a dense one are those of every row of the block, zeros included.
+cdef struct SharedColumns:
+    const Overlap* dense
+    Py_ssize_t n_dense
+    const Overlap* sparse
+    Py_ssize_t n_sparse
+    double dense_length  # at least that of X's weighted row over the dense columns
+    const void* dense_lengths  # the same for each row of the block
+
+
+cdef struct Picked:
+    Py_ssize_t index
+    double sum
 
 
 cdef enum:
     MAX_PANEL_ROWS = 64  # a multiple of every instruction set's
     FAN_OUT = 16  # the boxes or rows in a node of a tree
-    SIFT_BATCH = 16  # `sift` stops after the panel in which it has found this many
+    SIFT_BATCH = 6  # `sift` stops after the panel in which it has found this many
+    MOST_PICKED = SIFT_BATCH + MAX_PANEL_ROWS
     SCREEN_BATCH = 6  # `screen` stops once it has found hits in this many rows of tiles
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
@@ -207,13 +223,15 @@ cdef struct FloatKernels:
     bint (*survey)(const void* values, Py_ssize_t n, double* least, double* most) noexcept nogil
     Tile tile
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
-    void (*overlap)(const Terms*, const Overlap*, Py_ssize_t n, const Block* sums) noexcept nogil
+    Py_ssize_t (*overlap)(
+        const Terms*, const SharedColumns*, const Sieve*, void* sums, Span* rest, Picked*
+    ) noexcept nogil
     double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
     double (*reduce_stored)(
         Step, const void* x, const void* y, Dtype, Py_ssize_t n, double* squares
     ) noexcept nogil
     bint (*finish)(const Finish*, const Block* sums, const Block* results) noexcept nogil
-    Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, int32_t* found) noexcept nogil
+    Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, Picked*) noexcept nogil
     uint32_t (*reach)(
         const Terms*, const void* x, const void* lows, const void* highs, Py_ssize_t n,
         double limit, void* totals,
