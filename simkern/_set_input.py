@@ -6,6 +6,7 @@ from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simkern._engine.rows import SUPPORTED_DTYPES, Rows
 from simkern._engine.set_passes import sort_sets, take_sets
@@ -29,6 +30,10 @@ def as_sorted_sets(data: SetsLike, name: str, n_threads: int | None) -> Sets:
         sets = _sorted_columns(data, name, n_threads)
     else:
         sets = concatenate([sort_sets(batch, n_threads) for batch in batches_of_tokens(data, name)])
+    return joinable(sets)
+
+
+def joinable(sets: Sets) -> Sets:
     if max(len(sets), len(sets.members)) > MAX_JOINED and (
         max(len(sets), sets.sizes.max()) > MAX_JOINED
     ):
@@ -45,11 +50,13 @@ def concatenate(parts: Sequence[Sets]) -> Sets:
 
 def sample(sets: Sets, size: int, n_threads: int | None) -> Sets:
     """About `size` of the sets, the same ones every time."""
-    if len(sets) <= size:
-        return sets
+    return sets if len(sets) <= size else take_sets(sets, spread(len(sets), size), n_threads)
+
+
+def spread(n_rows: int, size: int) -> NDArray[np.intp]:
+    """About `size` distinct positions below `n_rows`, rising."""
     # Multiples of the golden ratio spread evenly, and fall in step with no pattern of rows.
-    rows = np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * len(sets)).astype(np.intp))
-    return take_sets(sets, rows, n_threads)
+    return np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * n_rows).astype(np.intp))
 
 
 def is_matrix(data: SetsLike) -> bool:

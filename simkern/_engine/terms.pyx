@@ -1,0 +1,259 @@
+"""Hashed tokens as rows of term counts, and counts as weights."""
+
+cimport numpy as cnp
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from simkern._engine.memory cimport ceil_div
+from simkern._engine.rows cimport span_of
+from simkern._engine.sets cimport Sets, SetsJob
+from simkern._engine.sorting cimport Sort, numpy_sort
+from simkern._engine.tasks cimport OK, Status
+from simkern._kernels.set_tables cimport members_of, members_of_all
+from simkern._kernels.tables cimport Span
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from "platform.h" nogil:
+    void prefetch_line(const void* p)
+
+
+cdef enum:
+    UNKNOWN = -1
+    LOOKAHEAD = 16
+    TOKENS_PER_STEP = 2048
+    MOST_TERMS = 0x7fffffff - TOKENS_PER_STEP
+
+
+cdef struct Slot:
+    uint64_t hash
+    int64_t term
+
+
+cdef struct Table:
+    Slot* slots
+    uint64_t mask
+
+
+cdef inline Slot* slot_of(Table table, uint64_t hash) noexcept nogil:
+    """The hash's slot or, if it has none, an empty one."""
+    cdef uint64_t at = hash & table.mask
+    while table.slots[at].hash != hash and table.slots[at].term != UNKNOWN:
+        at = (at + 1) & table.mask
+    return table.slots + at
+
+
+cdef class Vocabulary:
+    """Numbers hashes from 0, in order of first appearance. Only one thread may learn at a time."""
+
+    cdef cnp.ndarray memory
+    cdef Table table
+    cdef Py_ssize_t n_terms
+
+    def __init__(self):
+        self.adopt(np.full((16, 2), UNKNOWN, np.int64))
+
+    def __len__(self):
+        return self.n_terms
+
+    def copy(self):
+        cdef Vocabulary other = Vocabulary.__new__(Vocabulary)
+        other.adopt(self.memory.copy())
+        other.n_terms = self.n_terms
+        return other
+
+    def hashes(self):
+        """The hash of each term."""
+        used = self.memory[self.memory[:, 1] != UNKNOWN]
+        hashes = np.empty(self.n_terms, np.int64)
+        hashes[used[:, 1]] = used[:, 0]
+        return hashes.view(np.uint64)
+
+    def count(self, Sets tokens, bint learn, n_threads):
+        """CSR (offsets, terms, counts), with rising terms. New hashes are learnt or left out."""
+        cdef cnp.ndarray terms = np.empty(len(tokens.members), np.int32)
+        cdef LookUp look_up = LookUp.__new__(LookUp)
+        look_up.table, look_up.terms = self.table, <int32_t*>cnp.PyArray_DATA(terms)
+        look_up.plan(tokens, 0, 2, n_threads)
+        look_up.run()
+        if learn:
+            self.learn(<const uint64_t*>tokens.view.members, look_up.terms, len(terms))
+        return tally(Sets(tokens.offsets, terms), n_threads)
+
+    cdef int learn(self, const uint64_t* hashes, int32_t* terms, Py_ssize_t n) except -1:
+        """Give a term to each token that has none."""
+        cdef Py_ssize_t unknown[TOKENS_PER_STEP]
+        cdef Py_ssize_t step, n_unknown, k
+        cdef Span part
+        cdef Slot* slot
+        for step in range(ceil_div(n, TOKENS_PER_STEP)):
+            part, n_unknown = span_of(step, TOKENS_PER_STEP, n), 0
+            for k in range(part.start, part.start + part.count):
+                unknown[n_unknown] = k
+                n_unknown += terms[k] == UNKNOWN
+            if self.n_terms > MOST_TERMS:
+                raise ValueError(f"the texts have more than {MOST_TERMS:,} distinct terms")
+            for k in range(n_unknown):
+                prefetch_line(
+                    self.table.slots
+                    + (hashes[unknown[min(k + LOOKAHEAD, n_unknown - 1)]] & self.table.mask)
+                )
+                slot = slot_of(self.table, hashes[unknown[k]])
+                if slot.term == UNKNOWN:
+                    if 2 * <uint64_t>self.n_terms > self.table.mask:
+                        self.grow()
+                        slot = slot_of(self.table, hashes[unknown[k]])
+                    slot[0] = Slot(hashes[unknown[k]], self.n_terms)
+                    self.n_terms += 1
+                terms[unknown[k]] = slot.term
+        return 0
+
+    cdef int grow(self) except -1:
+        cdef Table old = self.table
+        cdef uint64_t k
+        memory = self.memory
+        self.adopt(np.full((2 * len(memory), 2), UNKNOWN, np.int64))
+        for k in range(old.mask + 1):
+            if old.slots[k].term != UNKNOWN:
+                slot_of(self.table, old.slots[k].hash)[0] = old.slots[k]
+        return 0
+
+    cdef void adopt(self, cnp.ndarray memory) noexcept:
+        self.memory = memory
+        self.table = Table(<Slot*>cnp.PyArray_DATA(memory), memory.shape[0] - 1)
+
+
+cdef class LookUp(SetsJob):
+    cdef Table table
+    cdef int32_t* terms
+
+    cdef Status visit(self, int worker, Span rows) noexcept nogil:
+        cdef const uint64_t* hashes = <const uint64_t*>self.sets.view.members
+        cdef Span tokens = members_of_all(&self.sets.view, rows)
+        cdef Py_ssize_t k, last = tokens.start + tokens.count - 1
+        cdef Table table = self.table
+        for k in range(tokens.start, last + 1):
+            prefetch_line(table.slots + (hashes[min(k + LOOKAHEAD, last)] & table.mask))
+            self.terms[k] = slot_of(table, hashes[k]).term
+        return OK
+
+
+cdef class Tally(SetsJob):
+    """Sorts each row in place and sizes it or, once `terms` is set, writes its runs."""
+
+    cdef Sort sort
+    cdef int64_t* offsets
+    cdef int32_t* terms
+    cdef uint32_t* counts
+
+    cdef Status visit(self, int worker, Span rows) noexcept nogil:
+        cdef Py_ssize_t row, k, n
+        cdef int32_t* tokens
+        cdef Span span
+        for row in range(rows.start, rows.start + rows.count):
+            span = members_of(&self.sets.view, row)
+            tokens = <int32_t*>self.sets.view.members + span.start
+            if self.terms:
+                write_runs(
+                    tokens, self.offsets[row + 1] - self.offsets[row], span.count,
+                    self.terms + self.offsets[row], self.counts + self.offsets[row],
+                )
+            elif span.count:
+                self.sort(tokens, span.count, NULL)
+                n = tokens[0] != UNKNOWN
+                for k in range(1, span.count):
+                    n += tokens[k] != tokens[k - 1]
+                self.offsets[row + 1] = n
+        return OK
+
+
+cdef inline void write_runs(
+    const int32_t* tokens, Py_ssize_t n_runs, Py_ssize_t n, int32_t* terms, uint32_t* counts
+) noexcept nogil:
+    cdef Py_ssize_t first = 0, run = 0, k
+    if n_runs == 0:
+        return
+    while tokens[first] == UNKNOWN:
+        first += 1
+    # Every token writes the end of its run, which spares a branch.
+    terms[0], counts[0] = tokens[first], first + 1
+    for k in range(first + 1, n):
+        run += tokens[k] != tokens[k - 1]
+        terms[run], counts[run] = tokens[k], k + 1
+    for k in range(n_runs - 1, 0, -1):
+        counts[k] -= counts[k - 1]
+    counts[0] -= first
+
+
+cdef tuple tally(Sets tokens, n_threads):
+    cdef cnp.ndarray offsets = np.zeros(len(tokens) + 1, np.int64), terms, counts
+    cdef Tally job = Tally.__new__(Tally)
+    job.sort, job.offsets = numpy_sort(np.dtype(np.int32)), <int64_t*>cnp.PyArray_DATA(offsets)
+    job.plan(tokens, 20, 2, n_threads)
+    job.run()
+    np.cumsum(offsets, out=offsets)
+    terms = np.empty(offsets[len(tokens)], np.int32)
+    counts = np.empty(len(terms), np.uint32)
+    job.terms, job.counts = <int32_t*>cnp.PyArray_DATA(terms), <uint32_t*>cnp.PyArray_DATA(counts)
+    job.run()
+    return offsets, terms, counts
+
+
+def count_documents(cnp.ndarray terms, cnp.ndarray frequencies):
+    """Add one to the int64 frequency of each of `terms`."""
+    cdef const int32_t* term = <const int32_t*>cnp.PyArray_DATA(terms)
+    cdef int64_t* frequency = <int64_t*>cnp.PyArray_DATA(frequencies)
+    cdef Py_ssize_t k
+    for k in range(len(terms)):
+        frequency[term[k]] += 1
+
+
+cdef class Weighing(SetsJob):
+    cdef const uint32_t* counts
+    cdef const double* factors
+    cdef double* out
+    cdef bint to_unit_length
+    cdef double fixed, per_token
+
+    cdef Status visit(self, int worker, Span rows) noexcept nogil:
+        cdef const int32_t* terms = <const int32_t*>self.sets.view.members
+        cdef const uint32_t* counts = self.counts
+        cdef double* out = self.out
+        cdef Py_ssize_t row, start, end, k
+        cdef int64_t n_tokens
+        cdef double total, half_saturation
+        for row in range(rows.start, rows.start + rows.count):
+            start, end = self.sets.view.offsets[row], self.sets.view.offsets[row + 1]
+            total, n_tokens = 0, 0
+            for k in range(start, end):
+                out[k] = counts[k] * self.factors[terms[k]]
+                total += out[k] * out[k]
+                n_tokens += counts[k]
+            if self.to_unit_length and total:
+                total = 1 / sqrt(total)
+                for k in range(start, end):
+                    out[k] *= total
+            elif self.fixed:
+                half_saturation = self.fixed + self.per_token * n_tokens
+                for k in range(start, end):
+                    out[k] /= counts[k] + half_saturation
+        return OK
+
+
+def weigh(
+    Sets terms, cnp.ndarray counts, cnp.ndarray factors, n_threads, *, bint to_unit_length=False,
+    double fixed=0, double per_token=0,
+):
+    """Each count times its term's float64 factor; then either scaled so that rows have unit length
+    or, as in BM25, divided by ``count + fixed + per_token * the row's total count``."""
+    cdef cnp.ndarray out = np.empty(len(counts))
+    cdef Weighing job = Weighing.__new__(Weighing)
+    job.counts, job.out = <const uint32_t*>cnp.PyArray_DATA(counts), <double*>cnp.PyArray_DATA(out)
+    job.factors = <const double*>cnp.PyArray_DATA(factors)
+    job.to_unit_length, job.fixed, job.per_token = to_unit_length, fixed, per_token
+    job.plan(terms, 10, 2, n_threads)
+    job.run()
+    return out

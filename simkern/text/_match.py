@@ -1,0 +1,88 @@
+"""Fuzzy matching of short strings."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from simkern._engine.corpus import Corpus
+from simkern._engine.search import nearest, within
+from simkern._engine.terms import Vocabulary
+from simkern._metrics import as_metric
+from simkern._neighbor_lists import merge_nearest, merge_within
+from simkern._parameters import as_integer, as_number
+from simkern._table import Pairs
+from simkern.text._terms import Counts, count_terms, smooth_idf
+from simkern.text._tokens import read_shingles
+
+# For a larger k, listing all that reach a threshold takes less memory than k places a text.
+_MOST_PLACES = 256
+
+
+def match(
+    texts: Iterable[str],
+    choices: Iterable[str] | None = None,
+    *,
+    k: int = 1,
+    threshold: float = 0.0,
+    size: int = 3,
+    unit: str = "char",
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> Pairs:
+    """Find each text's most similar choices, by the TF-IDF cosine of their shingles.
+
+    The search is exact. Shingles are weighted by how rare they are among the choices, so a text's
+    matches do not depend on the other texts.
+
+    Parameters
+    ----------
+    texts : iterable of str
+    choices : iterable of str, optional
+        By default each text is matched with the other texts.
+    k : int, default 1
+        The most matches for a text.
+    threshold : float, default 0.0
+        The least similarity, from 0 to 1. Texts that share no shingle never match.
+    size, unit, n_threads, progress
+        As for `shingles`.
+
+    Returns
+    -------
+    table
+        Columns ``left`` (a position in `texts`), ``right`` (one in `choices`) and ``similarity``,
+        in the order of the texts. A text's best match comes first, and the earlier of two equals.
+
+    Examples
+    --------
+    >>> match(["Semens AG", "???", "NOKIA"], ["Nokia", "Siemens AG"]).right
+    array([1, 0])
+    """
+    k, threshold = as_integer(k, "k", least=1), as_number(threshold, "threshold", least=0)
+    if threshold > 1:
+        raise ValueError(f"threshold must be at most 1, not {threshold:g}")
+    vocabulary = Vocabulary()
+
+    def count(strings: Iterable[str], name: str) -> Counts:
+        batches = read_shingles(strings, name, n_threads, size=size, unit=unit, distinct=False)
+        return count_terms(batches, vocabulary, n_threads, learn=True)
+
+    # A shingle that no choice has is learnt too: it must still count against a match.
+    left = count(texts, "texts")
+    right = left if choices is None or choices is texts else count(choices, "choices")
+    idf = smooth_idf(right.document_frequencies(len(vocabulary)), right.n_texts)
+    y = right.weighted(idf, n_threads)
+    x = y if left is right else left.weighted(idf, n_threads)
+
+    corpus = Corpus(as_metric("cosine", None, None, len(idf)), y, len(x))
+    alone, k = choices is None, max(1, min(k, len(y)))
+    if k <= _MOST_PLACES or threshold == 0:
+        parts = nearest(corpus, x, k, self_search=alone, n_threads=n_threads, progress=progress)
+        distances, found = (array.ravel() for array in merge_nearest(parts, len(x), k))
+        offsets = k * np.arange(len(x) + 1)
+    else:
+        radius = 1 - threshold * (1 - 1e-9)
+        lists = within(corpus, x, radius, self_search=alone, n_threads=n_threads, progress=progress)
+        distances, found, offsets = merge_within(lists, len(x))
+    rows, similarity = np.arange(len(x), dtype=np.int64).repeat(np.diff(offsets)), 1 - distances
+    good = (similarity >= threshold) & (similarity > 0) & (np.arange(len(rows)) - offsets[rows] < k)
+    return Pairs(rows[good], found[good], similarity[good])

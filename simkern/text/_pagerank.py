@@ -1,0 +1,61 @@
+"""The prominence of documents that link to each other."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from simkern._parameters import as_number
+from simkern._rows import RowsLike, as_rows
+from simkern._set_input import batches_of_rows, concatenate
+
+_TOLERANCE = 1e-12  # for the sum of the ranks' errors
+_MOST_DAMPING = 0.9999  # the number of rounds can grow as 1 / (1 - damping)
+
+
+def pagerank(
+    links: RowsLike, *, damping: float = 0.85, n_threads: int | None = None
+) -> NDArray[np.float64]:
+    """The share of time that a random reader who follows links spends on each document.
+
+    Parameters
+    ----------
+    links : square array-like or sparse matrix
+        Document i links to j if ``links[i, j] != 0``; the values play no other part. A document
+        without links passes its rank to all alike.
+    damping : float, default 0.85
+        The probability of following a link rather than jumping anywhere, from 0 to 0.9999.
+    n_threads : int, optional
+        For reading `links`.
+
+    Returns
+    -------
+    ndarray of float64
+        Ranks that sum to 1, for `TextIndex`'s `prominence`.
+
+    Examples
+    --------
+    >>> pagerank([[0, 1], [0, 0]]).round(3)
+    array([0.351, 0.649])
+    """
+    damping = as_number(damping, "damping", least=0)
+    if damping > _MOST_DAMPING:
+        raise ValueError(f"damping must be at most {_MOST_DAMPING}, not {damping}")
+    rows = as_rows(links, "links", n_threads)
+    if (n := len(rows)) != rows.n_columns:
+        raise ValueError(f"links must be square, not of shape {(n, rows.n_columns)}")
+    if n == 0:
+        return np.empty(0)
+    targets = concatenate(list(batches_of_rows(rows, n_threads)))
+    shares = (damping / np.maximum(targets.sizes, 1)).repeat(targets.sizes)
+    flow = csr_array((shares, targets.members.astype(np.int64), targets.offsets), shape=(n, n)).T
+
+    ranks = np.full(n, 1 / n)
+    # Each round shrinks the error, which starts below 2, by the damping at least.
+    for _ in range(math.ceil(math.log(_TOLERANCE / 2, damping)) if damping else 0):
+        previous, ranks = ranks, flow @ ranks
+        ranks += (1 - ranks.sum()) / n
+        if np.abs(ranks - previous).sum() <= _TOLERANCE * (1 - damping):
+            break
+    return ranks

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from simkern.text import match
+from tests import text_oracle as oracle
+
+
+def cosines(texts, choices, size, unit):
+    def analyzer(text):
+        return oracle.runs(text, size, unit)
+
+    vocabulary = {run for text in texts + choices for run in analyzer(text)}
+    vectorizer = TfidfVectorizer(analyzer=analyzer, vocabulary=vocabulary).fit(choices)
+    return (vectorizer.transform(texts) @ vectorizer.transform(choices).T).toarray()
+
+
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize(("size", "unit"), [(3, "char"), (1, "word")])
+@pytest.mark.parametrize(("k", "threshold"), [(1, 0), (4, 0.6), (10**9, 0), (260, 0.01)])
+def test_equals_brute_force(rng, each_isa, alone, size, unit, k, threshold):
+    choices = oracle.random_texts(rng, 500, 5)
+    texts = choices if alone else oracle.random_texts(rng, 60, 5, n_words=2000)
+    expected = cosines(texts, choices, size, unit)
+    if alone:
+        np.fill_diagonal(expected, 0)
+    best = -np.sort(-expected)[:, :k]
+    good = (best > 0) & (best >= threshold)
+    for _ in each_isa():
+        given = None if alone else iter(choices)
+        found = match(iter(texts), given, k=k, threshold=threshold, size=size, unit=unit)
+        assert np.array_equal(found.left, good.nonzero()[0])
+        np.testing.assert_allclose(found.similarity, best[good], atol=1e-12)
+        np.testing.assert_allclose(found.similarity, expected[found.left, found.right], atol=1e-12)
+
+
+def test_equal_names_are_at_exactly_one_and_ties_go_to_the_earlier():
+    found = match(["ACME, Inc."], ["acme ltd", "Acme Inc", "acme inc."], k=3, threshold=1)
+    assert (found.right.tolist(), found.similarity.tolist()) == ([1, 2], [1, 1])
+
+
+def test_what_no_choice_has_counts_against_a_match():
+    assert match(["Apple Zyxwv"], ["Apple", "Pear"]).similarity[0] < 0.6
+
+
+def test_choices_that_are_the_texts_are_ordinary_choices():
+    texts = ["oak", "oaks"]
+    assert match(texts, texts).right.tolist() == [0, 1]
+    assert match(texts).right.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "lists", [([], None), ([], ["a"]), (["a"], []), (["a"], None), (["", ""], None), (["a"], ["b"])]
+)
+def test_nothing_to_match(lists):
+    assert len(match(*lists)) == 0
+
+
+def test_bad_input():
+    with pytest.raises(TypeError, match=r"choices .* position 1 holds None"):
+        match(["a"], ["a", None])
+    for bad in [{"k": 0}, {"threshold": 80}, {"threshold": -1}]:
+        with pytest.raises(ValueError, match=next(iter(bad))):
+            match(["a"], **bad)
