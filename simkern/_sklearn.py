@@ -6,7 +6,7 @@ from simkern._engine.tasks import default_threads
 
 if find_spec("sklearn") is None:
     raise ModuleNotFoundError(
-        "simkern.neighbors and simkern.preprocessing need scikit-learn: "
+        "simkern.neighbors, simkern.preprocessing and fit_weights need scikit-learn: "
         "pip install 'simkern[sklearn]'",
         name="sklearn",
     )

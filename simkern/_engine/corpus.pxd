@@ -1,5 +1,6 @@
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
+from simkern._engine.scorer cimport Scorer
 from simkern._engine.screen cimport Screen
 
 
@@ -10,5 +11,6 @@ cdef class Corpus:
     cdef dict built
     cdef public str method
 
+    cdef Scorer scorer(self, Rows x)
     cdef Screen screen(self, Rows x, n_threads)
     cdef Screen fallback(self, Rows x, n_threads)

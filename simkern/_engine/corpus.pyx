@@ -13,6 +13,7 @@ from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.postings cimport build_postings
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
+from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
 from simkern._engine.tree cimport build_tree
 from simkern._kernels.tables cimport *
@@ -32,6 +33,9 @@ cdef class Corpus:
         """Build what queries like the rows themselves would need."""
         if self.rows.view.n_rows:
             structure(self, choose(self, self.rows), n_threads)
+
+    cdef Scorer scorer(self, Rows x):
+        return make_scorer(self.metric, x, self.rows)
 
     cdef Screen screen(self, Rows x, n_threads):
         cdef Screen screen = None

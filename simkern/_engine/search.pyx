@@ -16,7 +16,7 @@ from simkern._engine.collector cimport (
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
 from simkern._engine.rows cimport Rows, span_of
-from simkern._engine.scorer cimport Scorer, make_scorer
+from simkern._engine.scorer cimport Scorer
 from simkern._engine.screen cimport Screen, listed_screen
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
 from simkern._kernels.tables cimport Span
@@ -146,7 +146,7 @@ cdef class Search(Job):
         cdef int worker
         self.n_x, self.n_y = x.view.n_rows, corpus.rows.view.n_rows
         self.k = min(k, self.n_y)
-        self.scorer, self.arena = make_scorer(corpus.metric, x, corpus.rows), Arena()
+        self.scorer, self.arena = corpus.scorer(x), Arena()
         if allowed is not None and allowed.view.offsets:
             self.screen = listed_screen(allowed, self.scorer.pair_cost)
             allowed = None

@@ -77,7 +77,8 @@ def match(
     alone, k = choices is None, max(1, min(k, len(y)))
     if k <= _MOST_PLACES or threshold == 0:
         parts = nearest(corpus, x, k, self_search=alone, n_threads=n_threads, progress=progress)
-        distances, found = (array.ravel() for array in merge_nearest(parts, len(x), k))
+        best = merge_nearest(parts, len(x), k)
+        distances, found = best.distances.ravel(), best.indices.ravel()
         offsets = k * np.arange(len(x) + 1)
     else:
         radius = 1 - threshold * (1 - 1e-9)

@@ -1,6 +1,7 @@
 """Texts as sets of shingles."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -60,5 +61,5 @@ def shingles(
     # scikit-learn's liblinear and libsvm models take only 32-bit indices.
     index = np.int32 if max(width, len(sets.members)) < 2**31 else np.int64
     columns = sets.members.view(np.int64).astype(index, copy=False)
-    arrays = np.ones(len(columns), bool), columns, sets.offsets.astype(index, copy=False)
+    arrays: Any = np.ones(len(columns), bool), columns, sets.offsets.astype(index, copy=False)
     return csr_array(arrays, shape=(len(sets), width))

@@ -44,7 +44,7 @@ def read_words(
     spans: bool = False,
 ) -> Iterator[Tokens]:
     """The words of `texts`, which errors call `name`, in order and in at least one batch."""
-    tokenizer = Tokenizer(_checked(texts, name), name, n_threads, spans=spans)
+    tokenizer = Tokenizer(checked_texts(texts, name), name, n_threads, spans=spans)
     return _batches(tokenizer, length_hint(texts), progress)
 
 
@@ -63,7 +63,7 @@ def read_shingles(
     if not isinstance(unit, str) or unit not in ("word", "char"):
         raise ValueError(f"unit must be 'word' or 'char', not {unit!r}")
     tokenizer = Tokenizer(
-        _checked(texts, name),
+        checked_texts(texts, name),
         name,
         n_threads,
         size=as_integer(size, "size", least=1),
@@ -74,7 +74,7 @@ def read_shingles(
     return _batches(tokenizer, length_hint(texts), progress)
 
 
-def _checked(texts: Iterable[str], name: str) -> Iterable[str]:
+def checked_texts(texts: Iterable[str], name: str) -> Iterable[str]:
     if isinstance(texts, str | bytes):
         raise TypeError(f"{name} is one string, not an iterable of texts; put it in a list")
     # Iterating over a data frame or a mapping would quietly give its keys.
