@@ -7,6 +7,7 @@ ones, whose links would grow with their square, are halved until most links can 
 """
 
 import math
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -40,15 +41,14 @@ def banding_for(threshold: float, recall: float) -> Banding | None:
     return usual[-1] if usual else next(iter(options), None)
 
 
+@dataclass
 class Links:
     """Finds the links among some of `sets`, whose members strictly rise."""
 
-    def __init__(
-        self, sets: Sets, threshold: float, recall: float, seed: int, n_threads: int | None
-    ) -> None:
-        self.sets, self.threshold, self.n_threads = sets, threshold, n_threads
-        banding = banding_for(threshold, recall)
-        self.keys = None if banding is None else banding.keys(sets, seed, n_threads)
+    sets: Sets
+    keys: NDArray[np.uint32] | None  # of their bands, in C order; None for the exact join
+    threshold: float
+    n_threads: int | None
 
     def find(self, left: Positions, right: Positions | None = None) -> Pairs:
         """The links within `left` or from there to `right`, in the order of `left`."""

@@ -144,7 +144,7 @@ def test_a_giant_group_of_near_copies(linkage, recall, n, listed):
     tracemalloc.stop()
     assert found.keep.sum() == 1
     assert sum(listed) < 10 * n
-    assert peak < 3 * 8 * 100 * n
+    assert peak < 8 * 100 * n * 3  # three times the shingles
 
 
 @pytest.mark.parametrize(

@@ -15,3 +15,6 @@ class BandTable:
 def self_probe(
     sets: Sets, keys: NDArray[np.uint32], metric: str, threshold: float, n_threads: int | None
 ) -> Probe: ...
+def have_candidates(
+    offsets: NDArray[np.int64], keys: NDArray[np.uint32], n_threads: int | None
+) -> NDArray[np.bool_]: ...

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._duplicates import Links, components, representatives
+from simkern._duplicates import Links, banding_for, components, representatives
+from simkern._engine.band_join import have_candidates
 from simkern._minhash import as_seed
-from simkern._set_input import concatenate, joinable
+from simkern._row_arrays import offsets_of
+from simkern._set_input import MAX_JOINED, concatenate, joinable
 from simkern._similar_pairs import as_share
 from simkern._table import Table
 from simkern.text._tokens import read_shingles
@@ -45,7 +48,7 @@ def find_duplicates(
     Parameters
     ----------
     texts : iterable of str
-        Read once.
+        Read once, and held until the call returns.
     threshold : float, default 0.8
         Above 0 and at most 1.
     size, unit
@@ -80,21 +83,32 @@ def find_duplicates(
     seed = as_seed(seed)
     if not isinstance(linkage, str) or linkage not in _LINKAGES:
         raise ValueError(f"linkage must be 'representative' or 'connected', not {linkage!r}")
+    banding = banding_for(threshold, recall)
+    read = partial(read_shingles, name="texts", n_threads=n_threads, size=size, unit=unit)
 
-    parts, n_texts = [], 0
+    # Most texts have no candidate, so only the others are shingled again, sorted and compared.
+    held: list[str] = []
+    sizes, keys = [], []
+    for batch in read(texts, progress=progress, distinct=False):
+        held += batch.texts
+        if len(held) > MAX_JOINED:
+            raise ValueError(f"texts must be at most {MAX_JOINED:,} strings")
+        sizes.append(batch.sets.sizes)
+        if banding is not None:
+            keys.append(banding.keys(batch.sets, seed, n_threads))
+    n_shingles = np.concatenate(sizes)
+    rows, row_keys = np.flatnonzero(n_shingles), None
+    if banding is not None:
+        keys = [np.concatenate(keys, axis=1)]
+        rows = np.flatnonzero(have_candidates(offsets_of(n_shingles), keys[0], n_threads))
+        row_keys = keys.pop().take(rows, axis=1)
+    compared = map(held.__getitem__, rows.tolist())
+    sets = joinable(concatenate([batch.sets for batch in read(compared, distinct=True)]))
+
+    leaders, similarity = np.arange(len(held), dtype=np.int64), np.ones(len(held))
+    found, similarity[rows] = _LINKAGES[linkage](Links(sets, row_keys, threshold, n_threads))
+    leaders[rows] = rows[found]
     first_seen: dict[str, int] = {}
-    wordless, originals = [], []
-    for batch in read_shingles(
-        texts, "texts", n_threads, progress, size=size, unit=unit, distinct=True
-    ):
-        parts.append(batch.sets)
-        for row in np.flatnonzero(batch.sets.sizes == 0).tolist():
-            wordless.append(n_texts + row)
-            originals.append(first_seen.setdefault(batch.texts[row], n_texts + row))
-        n_texts += len(batch.texts)
-    sets = joinable(concatenate(parts))
-    parts.clear()
-
-    leaders, similarity = _LINKAGES[linkage](Links(sets, threshold, recall, seed, n_threads))
-    leaders[wordless] = originals
-    return Duplicates(leaders == np.arange(n_texts), leaders, similarity)
+    wordless = np.flatnonzero(n_shingles == 0).tolist()
+    leaders[wordless] = [first_seen.setdefault(held[row], row) for row in wordless]
+    return Duplicates(leaders == np.arange(len(held)), leaders, similarity)
