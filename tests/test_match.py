@@ -17,7 +17,7 @@ def cosines(texts, choices, size, unit):
 
 @pytest.mark.parametrize("alone", [False, True])
 @pytest.mark.parametrize(("size", "unit"), [(3, "char"), (1, "word")])
-@pytest.mark.parametrize(("k", "threshold"), [(1, 0), (4, 0.6), (10**9, 0), (260, 0.01)])
+@pytest.mark.parametrize(("k", "threshold"), [(1, 0), (4, 0.6), (99, 0.3), (10**9, 0), (260, 0.01)])
 def test_equals_brute_force(rng, each_isa, alone, size, unit, k, threshold):
     choices = oracle.random_texts(rng, 500, 5)
     texts = choices if alone else oracle.random_texts(rng, 60, 5, n_words=2000)

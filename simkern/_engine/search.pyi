@@ -12,6 +12,7 @@ def nearest(
     self_search: bool = False,
     include_self: bool = False,
     allowed: Rows | None = None,
+    radius: float = ...,
     n_threads: int | None,
     progress: bool,
 ) -> list[tuple[NDArray[np.float64], NDArray[np.int64]]]: ...

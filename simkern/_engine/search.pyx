@@ -221,17 +221,17 @@ cdef class Nearest(Search):
 
 def nearest(
     Corpus corpus, Rows x, Py_ssize_t k, *, bint self_search=False, bint include_self=False,
-    Rows allowed=None, n_threads, bint progress,
+    Rows allowed=None, double radius=INFINITY, n_threads, bint progress,
 ):
     """Each part's (distances, positions), of shape (len(x), k). There are none for empty input.
 
     `allowed` has a row per query and a column per row of Y: dense flags, or sparse, in which
-    case every stored entry is allowed.
+    case every stored entry is allowed. No neighbour lies beyond `radius`.
     """
     cdef Nearest job = Nearest.__new__(Nearest)
     if not (len(x) and len(corpus.rows)):
         return []
-    job.plan(corpus, x, k, INFINITY, self_search, include_self, allowed, n_threads)
+    job.plan(corpus, x, k, radius, self_search, include_self, allowed, n_threads)
     distances = np.empty((job.n_parts, job.n_x, k))
     positions = np.empty((job.n_parts, job.n_x, k), np.int64)
     job.distances, job.width = <double*>cnp.PyArray_DATA(distances), k

@@ -75,13 +75,16 @@ def match(
 
     corpus = Corpus(as_metric("cosine", None, None, len(idf)), y, len(x))
     alone, k = choices is None, max(1, min(k, len(y)))
-    if k <= _MOST_PLACES or threshold == 0:
-        parts = nearest(corpus, x, k, self_search=alone, n_threads=n_threads, progress=progress)
+    # A radius of about 1 would make a candidate of every choice that shares nothing.
+    radius = 1 - threshold + 1e-15 if threshold > 1e-9 else np.inf
+    if k <= _MOST_PLACES or radius > 1:
+        parts = nearest(
+            corpus, x, k, radius=radius, self_search=alone, n_threads=n_threads, progress=progress
+        )
         best = merge_nearest(parts, len(x), k)
         distances, found = best.distances.ravel(), best.indices.ravel()
         offsets = k * np.arange(len(x) + 1)
     else:
-        radius = 1 - threshold * (1 - 1e-9)
         lists = within(corpus, x, radius, self_search=alone, n_threads=n_threads, progress=progress)
         distances, found, offsets = merge_within(lists, len(x))
     rows, similarity = np.arange(len(x), dtype=np.int64).repeat(np.diff(offsets)), 1 - distances

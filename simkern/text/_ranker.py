@@ -21,6 +21,8 @@ from simkern.text._terms import count_terms, smooth_idf
 from simkern.text._tokens import read_words
 
 _K1, _B = 1.5, 0.75  # BM25's saturation and length normalisation
+# A document that shares no word has the text score 0, and in a blend an infinite distance.
+_LEAST_SCORE, _LARGEST_SCORE = 1e-30, 1e200
 
 
 class Hits(NamedTuple):
@@ -93,14 +95,15 @@ class Ranker:
         rule = NO_FILTER if allow is None else as_filter(allow, len(x), self.ids.n_rows)
         corpus, ids, allowed = rule.scope(self._segment, self._metric, len(x))
         active = {name: weights[name] for name in self.given(queries) if weights[name]}
-        if not (is_plain := active == {"text": 1}):
+        radius = -_LEAST_SCORE
+        if active != {"text": 1}:
             subset = slice(None) if ids is self.ids else self.ids.find(ids.all())[1]
-            corpus = self._blend(corpus, subset, queries, active)
-        parts = nearest(corpus, x, k, allowed=allowed, n_threads=n_threads, progress=progress)
+            corpus, radius = self._blend(corpus, subset, queries, active), _LARGEST_SCORE
+        parts = nearest(
+            corpus, x, k, allowed=allowed, radius=radius, n_threads=n_threads, progress=progress
+        )
         distances, positions = merge_nearest(parts, len(x), k)
-        missing = distances >= (0 if is_plain else np.inf)
-        distances[missing], positions[missing] = 0, -1
-        return Hits(0 - distances, ids.at(positions))
+        return Hits(np.where(positions < 0, 0, 0 - distances), ids.at(positions))
 
     def signals(self, queries: Queries, rows: NDArray[np.int64], ids: NDArray[np.int64]) -> Floats:
         """The values of the `given` signals, in a row for each pair of a query and a document."""
