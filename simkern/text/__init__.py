@@ -3,12 +3,14 @@
 from simkern.text._duplicates import find_duplicates
 from simkern.text._match import match
 from simkern.text._pagerank import pagerank
+from simkern.text._reuse import find_reuse
 from simkern.text._shingles import shingles
 from simkern.text._text_index import TextIndex
 
 __all__ = [
     "TextIndex",
     "find_duplicates",
+    "find_reuse",
     "match",
     "pagerank",
     "shingles",
