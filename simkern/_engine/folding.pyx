@@ -135,7 +135,7 @@ cdef const uint32_t* fold_cluster(
 
 cdef inline uint8_t* put(uint8_t* out, uint32_t character, uint32_t* last_role) noexcept nogil:
     """Write at most five bytes, and return their end."""
-    cdef uint32_t role = character & ROLE, code = character & CODE
+    cdef uint32_t role = character & ROLE, code = character & CODE, two_bytes
     if role == MARK:
         if last_role[0] == SEPARATOR:
             code = 0
@@ -144,8 +144,9 @@ cdef inline uint8_t* put(uint8_t* out, uint32_t character, uint32_t* last_role) 
         out += (role == ALONE) | (last_role[0] == ALONE)
         last_role[0] = role
     if code < 0x800:  # without a branch between letters and the spaces among them
-        out[0], out[1] = code if code < 0x80 else 0xc0 | code >> 6, 0x80 | (code & 0x3f)
-        return out + 1 + (code >= 0x80)
+        two_bytes = (code + 0x780) >> 11
+        out[0], out[1] = code >> 6 * two_bytes | 0xc0 * two_bytes, 0x80 | (code & 0x3f)
+        return out + 1 + two_bytes
     if code < 0x10000:
         out[0] = 0xe0 | code >> 12
     else:

@@ -81,12 +81,13 @@ def match(
         parts = nearest(
             corpus, x, k, radius=radius, self_search=alone, n_threads=n_threads, progress=progress
         )
-        best = merge_nearest(parts, len(x), k)
-        distances, found = best.distances.ravel(), best.indices.ravel()
-        offsets = k * np.arange(len(x) + 1)
+        distances, found = merge_nearest(parts, len(x), k)
+        rows, ranks = np.arange(len(x), dtype=np.int64)[:, None], np.arange(k)
     else:
         lists = within(corpus, x, radius, self_search=alone, n_threads=n_threads, progress=progress)
         distances, found, offsets = merge_within(lists, len(x))
-    rows, similarity = np.arange(len(x), dtype=np.int64).repeat(np.diff(offsets)), 1 - distances
-    good = (similarity >= threshold) & (similarity > 0) & (np.arange(len(rows)) - offsets[rows] < k)
-    return Pairs(rows[good], found[good], similarity[good])
+        rows = np.arange(len(x), dtype=np.int64).repeat(np.diff(offsets))
+        ranks = np.arange(len(rows)) - offsets[rows]
+    similarity = np.subtract(1, distances, out=distances)
+    good = (similarity >= threshold if threshold else similarity > 0) & (ranks < k)
+    return Pairs(np.broadcast_to(rows, good.shape)[good], found[good], similarity[good])
