@@ -2,6 +2,7 @@
 
 from simkern.text._duplicates import find_duplicates
 from simkern.text._match import match
+from simkern.text._memes import track_memes
 from simkern.text._pagerank import pagerank
 from simkern.text._reuse import find_reuse
 from simkern.text._shingles import shingles
@@ -14,4 +15,5 @@ __all__ = [
     "match",
     "pagerank",
     "shingles",
+    "track_memes",
 ]

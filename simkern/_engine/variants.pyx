@@ -1,0 +1,185 @@
+"""Gathers the variants of a phrase into a thread (Leskovec, Backstrom and Kleinberg, 2009).
+
+Phrases come longest first. One *links* to an earlier one if it is an excerpt of it, or if they
+share SHARED_WORDS words in a row. It joins the thread that most of its links lead to.
+
+An excerpt may be one edit away, which leaves one of its halves whole. So its candidates are the
+phrases that hold the rarest gram of either half.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.string cimport memcmp
+
+from simkern._engine.grams cimport NOWHERE, Grams, Words
+from simkern._engine.memory cimport Arena, ceil_div
+from simkern._engine.tasks cimport OK, Job, Status
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    SHARED_WORDS = 10
+    GRAM = 3  # shorter phrases are looked up by grams of their own length
+    # The phrases that one gram leads to. More would cost time by the square of a thread's size.
+    MOST_CANDIDATES = 64
+    MOST_SHARERS = 8
+    STOCK_THREADS = 3
+    PHRASES_PER_STEP = 256
+
+# Read from a table, the bits let the loop over a phrase's words vectorise.
+cdef uint32_t bit_of[32]
+for place in range(32):
+    bit_of[place] = 1 << place
+
+
+cdef struct Tally:
+    int32_t linked_from  # of a phrase: the last one that linked to it, plus 1
+    int32_t n_links  # of a thread, from the phrase in hand
+    int64_t n_mentions  # of the phrases at the end of those links
+
+
+cdef class Threader(Job):
+    """One task, since each phrase depends on those before it."""
+
+    cdef Words phrases
+    cdef const int32_t* first[GRAM + 1]  # by the size of the gram
+    cdef const int32_t* later[GRAM + 1]
+    cdef Grams shared
+    cdef const int64_t* mentions
+    cdef const int32_t* owners  # the phrase of each position
+    cdef int32_t* n_repeats  # of each gram of GRAM words, at its first position
+    cdef int32_t* threads
+    cdef Tally* tallies
+    cdef int32_t* linked  # threads
+    cdef Py_ssize_t n_linked
+
+    cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
+        return ceil_div(self.phrases.n_texts, PHRASES_PER_STEP)
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = step * PHRASES_PER_STEP, phrase
+        for phrase in range(first, min(first + PHRASES_PER_STEP, self.phrases.n_texts)):
+            link_to_sharers(self, phrase)
+            link_to_wholes(self, phrase)
+            self.threads[phrase] = choose_thread(self, phrase)
+        return OK
+
+
+def thread_phrases(Words phrases, cnp.ndarray mentions, n_threads):
+    """For each phrase, the first phrase of its thread; or -1 for a stock phrase."""
+    cdef Threader job = Threader()
+    cdef Arena arena = Arena()
+    cdef Py_ssize_t size, k
+    lengths = np.diff(phrases.offsets)
+    indexes = {
+        size: Grams(phrases, size, n_threads)
+        for size in range(lengths.min(initial=GRAM), GRAM + 1)
+    }
+    job.shared = Grams(phrases, SHARED_WORDS, n_threads)
+    job.shared.chain()
+    for size, grams in indexes.items():
+        grams.chain()
+        job.first[size], job.later[size] = (<Grams>grams).first, (<Grams>grams).later
+    job.n_repeats = <int32_t*>arena.zeros(4 * (phrases.n_words + 1)) + 1  # NOWHERE has a place
+    for k in range(phrases.n_words):
+        job.n_repeats[job.first[GRAM][k]] += 1
+    job.n_repeats[NOWHERE] = 0
+
+    owners = np.arange(phrases.n_texts, dtype=np.int32).repeat(lengths)
+    threads = np.empty(phrases.n_texts, np.int32)
+    job.phrases, job.mentions = phrases, <const int64_t*>cnp.PyArray_DATA(mentions)
+    job.owners, job.threads = <int32_t*>cnp.PyArray_DATA(owners), <int32_t*>cnp.PyArray_DATA(threads)
+    job.tallies = <Tally*>arena.zeros(phrases.n_texts * sizeof(Tally))
+    job.linked = <int32_t*>arena.take(4 * phrases.n_texts)
+    job.n_tasks = job.n_workers = 1
+    job.run()
+    return threads
+
+
+cdef inline void add_link(Threader job, Py_ssize_t phrase, Py_ssize_t longer) noexcept nogil:
+    cdef int32_t thread = job.threads[longer]
+    if job.tallies[longer].linked_from != phrase + 1 and thread != NOWHERE:
+        job.tallies[longer].linked_from = phrase + 1
+        job.linked[job.n_linked] = thread
+        job.n_linked += job.tallies[thread].n_links == 0
+        job.tallies[thread].n_links += 1
+        job.tallies[thread].n_mentions += job.mentions[longer]
+
+
+cdef void link_to_sharers(Threader job, Py_ssize_t phrase) noexcept nogil:
+    cdef Py_ssize_t start = job.phrases.bounds[phrase], i, j, n
+    cdef const uint32_t* codes = job.phrases.codes
+    for i in range(start, job.phrases.bounds[phrase + 1] - SHARED_WORDS + 1):
+        j, n = job.shared.first[i], 0
+        while NOWHERE < j < start and n < MOST_SHARERS:
+            if memcmp(codes + i, codes + j, 4 * SHARED_WORDS) == 0:
+                add_link(job, phrase, job.owners[j])
+            j, n = job.shared.later[j], n + 1
+
+
+cdef void link_to_wholes(Threader job, Py_ssize_t phrase) noexcept nogil:
+    cdef Py_ssize_t start = job.phrases.bounds[phrase], end = job.phrases.bounds[phrase + 1]
+    if end - start < 2 * GRAM:
+        check_candidates(job, phrase, start, end, False)
+    elif end - start < 2 * SHARED_WORDS:  # a longer excerpt is linked by its whole half
+        check_candidates(job, phrase, start, (start + end) // 2, True)
+        check_candidates(job, phrase, (start + end) // 2, end, True)
+
+
+cdef void check_candidates(
+    Threader job, Py_ssize_t phrase, Py_ssize_t start, Py_ssize_t end, bint may_edit
+) noexcept nogil:
+    """Try the phrases that hold the rarest gram between two positions."""
+    cdef const int64_t* bounds = job.phrases.bounds
+    cdef const uint32_t* codes = job.phrases.codes
+    cdef Py_ssize_t size = min(end - start, GRAM), i, n = 0, longer
+    cdef Py_ssize_t j = job.first[size][start]
+    for i in range(start + 1, end - size + 1):
+        if job.n_repeats[job.first[size][i]] < job.n_repeats[j]:
+            j = job.first[size][i]
+    while NOWHERE < j < bounds[phrase] and n < MOST_CANDIDATES:
+        longer = job.owners[j]
+        if job.tallies[longer].linked_from != phrase + 1 and is_excerpt(
+            codes + bounds[phrase], bounds[phrase + 1] - bounds[phrase],
+            codes + bounds[longer], bounds[longer + 1] - bounds[longer], may_edit,
+        ):
+            add_link(job, phrase, longer)
+        j, n = job.later[size][j], n + 1
+
+
+cdef bint is_excerpt(
+    const uint32_t* part, Py_ssize_t n, const uint32_t* whole, Py_ssize_t n_whole, bint may_edit
+) noexcept nogil:
+    """Whether `part`, of under 32 words, is a stretch of `whole`: Wu and Manber's automaton."""
+    # Bit k is set if the first k + 1 words end here: as they are, or within one edit.
+    cdef uint32_t exact = 0, edited = 1, equal, before
+    cdef Py_ssize_t j, k
+    for j in range(n_whole):
+        equal = 0
+        for k in range(n):
+            equal |= bit_of[k] & -<uint32_t>(part[k] == whole[j])
+        before, exact = exact, (exact << 1 | 1) & equal
+        edited = (edited << 1 & equal) | before | (before | exact) << 1 | 1
+        if (edited if may_edit else exact) >> (n - 1) & 1:
+            return True
+    return False
+
+
+cdef int32_t choose_thread(Threader job, Py_ssize_t phrase) noexcept nogil:
+    cdef Tally best = Tally(0, 0, 0)
+    cdef Tally* tally
+    cdef Py_ssize_t chosen = phrase, n_linked = job.n_linked, n_links = 0, n_mentions = 0, k
+    for k in range(n_linked):
+        tally = &job.tallies[job.linked[k]]
+        n_links, n_mentions = n_links + tally.n_links, n_mentions + tally.n_mentions
+        if tally.n_links > best.n_links or (
+            tally.n_links == best.n_links and tally.n_mentions > best.n_mentions
+        ):
+            best, chosen = tally[0], job.linked[k]
+        tally.n_links = tally.n_mentions = 0
+    job.n_linked = 0
+    if n_linked >= STOCK_THREADS and 2 * best.n_links <= n_links and 2 * best.n_mentions <= n_mentions:
+        return NOWHERE
+    return chosen
