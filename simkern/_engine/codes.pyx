@@ -5,7 +5,7 @@ rows have a length near 1 wherever the data lie. For Manhattan the gain sets one
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, NAN, frexp, hypot, ldexp, rint, sqrt
+from libc.math cimport INFINITY, NAN, hypot, rint, sqrt
 from libc.string cimport memcpy, memset
 
 from simkern._engine.bits cimport BitRows, as_bits
@@ -15,7 +15,7 @@ from simkern._engine.memory cimport ceil_div, round_up
 from simkern._engine.metric cimport UNIT
 from simkern._engine.packer cimport make_packer
 from simkern._engine.rows cimport span_of
-from simkern._engine.sample cimport Sample, sample_rows
+from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, MAX_PANEL_ROWS, MOST_WORDS, Block
 
@@ -125,12 +125,6 @@ cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
     elif queries:
         encoder.grid.largest_code = codes.kernels.largest_signed_byte
     return encoder
-
-
-cdef double power_of_two_below(double value) noexcept:
-    cdef int exponent
-    frexp(value, &exponent)
-    return ldexp(0.5, exponent)
 
 
 cdef double fit_grid(Sample sample, double* centre) noexcept:

@@ -58,6 +58,7 @@ cdef class Metric:
     cdef double total_tolerance(self, bint single) noexcept nogil
     cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept
     cdef bint suits_float32(self, Rows x, Rows y) noexcept
+    cdef bint may_overflow(self, Rows x, Rows y, bint single) noexcept
     cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept
 
 

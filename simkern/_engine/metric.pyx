@@ -86,19 +86,26 @@ cdef class Metric:
             return True
         if self.terms.p > 16 or not 1e-12 < self.least_weight <= self.most_weight < 1e12:
             return False
-        cdef double largest = max(x.most, y.most)
-        cdef double octaves = (
-            log2(x.most * y.most) if self.is_dot() else self.terms.p * log2(2 * largest)
+        return max(x.most, y.most) == 0 or (
+            largest_term_octaves(self, x, y) + log2(self.least_weight) > -80
+            and not self.may_overflow(x, y, True)
         )
-        return largest == 0 or (
-            octaves + log2(self.least_weight) > -80
-            and octaves + log2(self.most_weight * (self.n_columns + 1)) < 127
-        )
+
+    cdef bint may_overflow(self, Rows x, Rows y, bint single) noexcept:
+        cdef double sum_octaves = log2(max(self.most_weight, 1) * (self.n_columns + 1))
+        cdef double octaves = max(largest_term_octaves(self, x, y), log2(2 * max(x.most, y.most)))
+        return octaves + sum_octaves > (127 if single else 1023)
 
     cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept:
         """Whether rounding 64-bit integers to float64 could change their differences."""
         cdef bint subtracts = self.form == CENTRED_UNIT or self.terms.step != PRODUCT
         return subtracts and self.form != SPHERE and (is_wide(x) or is_wide(y))
+
+
+cdef double largest_term_octaves(Metric metric, Rows x, Rows y) noexcept:
+    if metric.is_dot():
+        return log2(x.most) + log2(y.most)
+    return metric.terms.p * log2(2 * max(x.most, y.most))
 
 
 cdef bint is_wide(Rows rows) noexcept:

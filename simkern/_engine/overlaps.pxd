@@ -1,4 +1,4 @@
-from simkern._engine.blocks cimport Blocks, Purpose
+from simkern._engine.blocks cimport Blocks
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._kernels.tables cimport Terms
@@ -7,4 +7,4 @@ from simkern._kernels.tables cimport Terms
 cdef Terms shared_terms(Metric metric, double* factor) noexcept
 cdef double sum_error(Metric metric, Py_ssize_t n_terms, bint single) noexcept nogil
 cdef double overlap_pair_cost(Metric metric, Rows x, Rows y) noexcept
-cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads)
+cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads)

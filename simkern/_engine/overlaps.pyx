@@ -6,17 +6,18 @@ subtraction cancels for close rows, which therefore become suspects.
 
 from libc.string cimport memset
 
-from simkern._engine.blocks cimport TRIANGLE, Scores
+from simkern._engine.blocks cimport Scores
 from simkern._engine.memory cimport clamp
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, roundoff
 from simkern._engine.postings cimport (
-    Entry, Listing, Postings, build_postings, free_listing, list_rows
+    STRIP_ROWS, Entry, Listing, Postings, build_postings, free_listing, list_rows
 )
 from simkern._engine.scorer cimport Desk
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.tables cimport *
 
 cdef enum:
+    SKEW = 32  # keeps rows of sums out of each other's cache sets
     RUN = 512  # entries of a row that are summed without compensation
 
 
@@ -69,51 +70,52 @@ cdef class Overlaps(Blocks):
     cdef void* new_worker(self) except NULL:
         cdef Worker* worker = <Worker*>self.arena.zeros(sizeof(Worker))
         worker.desk = self.scorer.new_desk()
-        worker.room = <Overlap*>self.arena.take((RUN + 1) * sizeof(Overlap))
-        worker.sums = <double*>self.arena.take(self.x_strip * self.y_block * sizeof(double))
+        worker.room = <Overlap*>self.arena.take((STRIP_ROWS + 1) * (RUN + 1) * sizeof(Overlap))
+        worker.sums = <double*>self.arena.take(self.x_strip * (self.y_block + SKEW) * 8)
         worker.partial_sums = <double*>self.arena.take(2 * self.y_block * sizeof(double))
         self.n_allocated += 1
         return worker
 
-    cdef void sum_row(
-        self, Worker* worker, Py_ssize_t row, Span y_rows, double* out
+    cdef void sum_strip(
+        self, Worker* worker, Py_ssize_t first, Py_ssize_t block, const Block* sums
     ) noexcept nogil:
-        """What the listing's `row` shares with each row of a block."""
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>worker.x.ends.data + row
+        """What some rows of the listing share with each row of a block."""
+        cdef const Py_ssize_t* ends = <const Py_ssize_t*>worker.x.ends.data + first
         cdef const Entry* entries = <const Entry*>worker.x.entries.data
-        cdef Block sums = Block(out, 0, 1, y_rows.count)
+        cdef Block part = Block(worker.partial_sums, 0, 1, sums.n_columns)
         cdef double* carries = worker.partial_sums + self.y_block
-        cdef Span whole = Span(0, y_rows.count)
-        cdef Py_ssize_t start = ends[0]
-        cdef SharedColumns shared
-        while True:
-            shared = self.postings.find(
-                y_rows.start // self.y_block, entries + start,
-                min(ends[1] - start, <Py_ssize_t>RUN), <const double*>self.terms.weights,
-                worker.room,
-            )
-            self.kernels.overlap(&self.terms, &shared, NULL, sums.values, &whole, NULL)
-            if start > ends[0]:
-                self.kernels.merge(self.terms.step, &sums, out, carries)
-            start += RUN
-            if start >= ends[1]:
-                return
-            if sums.values == out:
-                sums.values = worker.partial_sums
+        cdef SharedColumns shared[STRIP_ROWS]
+        cdef Overlap* room = worker.room
+        cdef Py_ssize_t i, start, n
+        cdef double* row
+        for i in range(sums.n_rows):
+            n = min(ends[i + 1] - ends[i], <Py_ssize_t>RUN)
+            shared[i] = self.postings.find(block, entries + ends[i], n, &self.terms, room)
+            room += n + 1
+        self.kernels.overlap_dense(&self.terms, shared, sums)
+        for i in range(sums.n_rows):
+            row = <double*>sums.values + i * sums.stride
+            self.kernels.overlap(&self.terms, &shared[i], NULL, row, NULL, NULL)
+            if ends[i + 1] - ends[i] > RUN:
                 memset(carries, 0, self.y_block * sizeof(double))
+            for start from ends[i] + RUN <= start < ends[i + 1] by RUN:
+                n = min(ends[i + 1] - start, <Py_ssize_t>RUN)
+                shared[i] = self.postings.find(block, entries + start, n, &self.terms, room)
+                self.kernels.overlap_dense(&self.terms, &shared[i], &part)
+                self.kernels.overlap(&self.terms, &shared[i], NULL, part.values, NULL, NULL)
+                self.kernels.merge(self.terms.step, &part, row, carries)
 
     cdef Status compute(
         self, int worker_index, Span x_block, Span x_strip, Span y_block, Scores* scores
     ) noexcept nogil:
         cdef Worker* worker = <Worker*>self.workers[worker_index]
-        cdef Block sums = Block(worker.sums, self.y_block, x_strip.count, y_block.count)
+        cdef Block sums = Block(worker.sums, self.y_block + SKEW, x_strip.count, y_block.count)
         cdef Block results = scores.block if scores.block.values else sums
-        cdef Py_ssize_t i, first = x_strip.start - x_block.start
+        cdef Py_ssize_t first = x_strip.start - x_block.start
         cdef Finish finish = self.finish
         if list_rows(self.scorer, worker.desk, True, x_block, &worker.x) != OK:
             return OUT_OF_MEMORY
-        for i in range(x_strip.count):
-            self.sum_row(worker, first + i, y_block, worker.sums + i * self.y_block)
+        self.sum_strip(worker, first, y_block.start // self.y_block, &sums)
         cdef const double* x_sizes = <const double*>worker.x.sizes.data + first
         cdef const double* y_sizes = self.postings.sizes + y_block.start
         if self.metric.form == MEMBERSHIP or self.metric.terms.step != PRODUCT:
@@ -122,14 +124,14 @@ cdef class Overlaps(Blocks):
         return OK
 
 
-cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads):
+cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
     cdef Overlaps overlaps = Overlaps.__new__(Overlaps)
     overlaps.bind(metric, x, y, True)
     overlaps.postings = build_postings(metric, y, False, n_threads)
     overlaps.kernels, overlaps.finish = overlaps.postings.kernels, metric.finish
     overlaps.terms = shared_terms(metric, &overlaps.finish.scale)
     overlaps.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)
-    overlaps.x_strip = 16 if purpose == TRIANGLE else 1
+    overlaps.x_strip = STRIP_ROWS
     overlaps.y_block = overlaps.postings.block_rows
     overlaps.pair_cost = 1 + overlap_pair_cost(metric, x, y)
 

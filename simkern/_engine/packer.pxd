@@ -1,7 +1,7 @@
 from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.rows cimport Rows
-from simkern._kernels.tables cimport Affine, Block, FloatKernels, Frame, RowView, Span
+from simkern._kernels.tables cimport *
 
 
 cdef enum:
@@ -22,6 +22,8 @@ cdef class Packer:
     cdef Rows rows
     cdef const FloatKernels* lanes
     cdef const FloatKernels* wide
+    cdef const IntegerKernels* integers  # for fixed point, else NULL
+    cdef int side
     cdef Loader loader
     cdef Frame frame
     cdef Arena arena
@@ -32,6 +34,7 @@ cdef class Packer:
 
     cdef void normalise(self, Loader loader) noexcept
     cdef void reframe(self, Frame frame) noexcept
+    cdef int fix_point(self, int side) except -1
     cdef Packing* new_packing(self, Py_ssize_t n_taken, Py_ssize_t n_converted) except NULL
     cdef bint take(self, Packing* packing, Span rows) noexcept nogil
     cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil

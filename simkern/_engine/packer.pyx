@@ -1,8 +1,10 @@
 """Brings rows of any input into the precision and layout that a tile reads."""
 
 cimport numpy as cnp
+from libc.math cimport NAN
+from libc.stdint cimport int32_t
 
-from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport clamp
 
 import numpy as np
@@ -35,6 +37,13 @@ cdef class Packer:
     cdef void reframe(self, Frame frame) noexcept:
         self.frame, self.transforms, self.in_place = frame, True, False
 
+    cdef int fix_point(self, int side) except -1:
+        """After the frame, round whole rows to the words that WORD_MAXIMA takes. A row's "length"
+        is then 0, or NaN if it does not fit."""
+        self.integers, self.side = integer_kernels(), side
+        self.stride = self.depth + 16
+        return 0
+
     cdef Packing* new_packing(self, Py_ssize_t n_taken, Py_ssize_t n_converted) except NULL:
         cdef Packing* packing = <Packing*>self.arena.zeros(sizeof(Packing))
         if not self.in_place:
@@ -66,23 +75,29 @@ cdef class Packer:
         cdef Py_ssize_t i, place, size = self.lanes.itemsize
         cdef Block block = Block(packing.storage, self.stride, rows.count, columns.count)
         cdef Frame frame = self.frame
+        cdef char* out
         if self.in_place:
-            block.values = <void*>(view.values + rows.start * view.row_stride + columns.start * size)
+            block.values = <char*>view.values + rows.start * view.row_stride + columns.start * size
             block.stride = view.row_stride // size
-        elif not self.transforms:
+            return block
+        if not self.transforms:
             self.lanes.gather(view, rows, columns, block.values, block.stride)
-        else:
-            if frame.centre:
-                frame.centre += columns.start
-            for i in range(rows.count):
-                place = rows.start + i - packing.rows.start
-                if columns.start == 0:
-                    packing.lengths[place] = 0
-                self.wide.gather(view, Span(rows.start + i, 1), columns, packing.wide_row, 0)
-                packing.lengths[place] += self.lanes.transform(
-                    &packing.affines[place], frame, packing.wide_row, columns.count,
-                    <char*>block.values + i * block.stride * size,
-                )
+            return block
+        if frame.centre:
+            frame.centre += columns.start
+        for i in range(rows.count):
+            place = rows.start + i - packing.rows.start
+            out = <char*>block.values + i * self.stride * size
+            self.wide.gather(view, Span(rows.start + i, 1), columns, packing.wide_row, 0)
+            if self.integers:
+                packing.lengths[place] = 0 if self.integers.fix_point(
+                    frame, packing.wide_row, columns.count, self.side, <int32_t*>out
+                ) else NAN
+            else:
+                packing.lengths[place] = self.lanes.transform(
+                    &packing.affines[place], frame, packing.wide_row, columns.count, out
+                ) + (packing.lengths[place] if columns.start else 0)
+        block.n_columns += 2 if self.integers else 0
         return block
 
     cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil:
@@ -95,7 +110,7 @@ cdef class Packer:
             staged = self.convert(
                 packing, Span(rows.start + start, min(n_staged, rows.count - start)), columns
             )
-            place = (start - start % panel_rows) * columns.count + start % panel_rows
+            place = (start - start % panel_rows) * staged.n_columns + start % panel_rows
             self.lanes.transpose(&staged, <char*>panels + place * self.lanes.itemsize, panel_rows)
 
 

@@ -5,10 +5,11 @@ from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.tasks cimport Status
-from simkern._kernels.tables cimport FloatKernels, Overlap, SharedColumns, Span
+from simkern._kernels.tables cimport FloatKernels, Overlap, SharedColumns, Span, Terms
 
 
 cdef enum:
+    STRIP_ROWS = 16  # of X, that go through a block's dense columns together
     MOST_ROW_ENTRIES = 1 << 22  # so that 32 bits address a block's postings
 
 
@@ -33,7 +34,7 @@ cdef struct Place:
 
 cdef struct PostingBlock:
     Span rows
-    Py_ssize_t stride  # of a dense column
+    Py_ssize_t n_dense
     Py_ssize_t n_slots
     int shift
     int64_t* keys  # an open-addressed table of columns; NULL if a column is its own slot
@@ -57,7 +58,7 @@ cdef class Postings:
     cdef bint has_negatives
 
     cdef SharedColumns find(
-        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const double* weights, Overlap* room
+        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const Terms* terms, Overlap* room
     ) noexcept nogil
 
 

@@ -17,7 +17,7 @@ from simkern._engine.metric cimport CENTRED_UNIT
 from simkern._engine.rows cimport put, span_of
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, count_workers
-from simkern._kernels.tables cimport MAX_PANEL_ROWS
+from simkern._kernels.tables cimport MAX_PANEL_ROWS, PRODUCT, Dtype
 
 
 cdef extern from "platform.h" nogil:
@@ -98,33 +98,39 @@ cdef class Postings:
         free(self.blocks)
 
     cdef SharedColumns find(
-        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const double* weights, Overlap* room
+        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const Terms* terms, Overlap* room
     ) noexcept nogil:
         """What block b holds of these n columns, listed in `room`, which has n + 1 places."""
+        cdef const double* weights = <const double*>terms.weights
         cdef PostingBlock block = self.blocks[b]
         cdef Py_ssize_t k, n_dense = 0, first_sparse = n + 1, size = self.kernels.itemsize
+        cdef Py_ssize_t panel_bytes = self.kernels.panel_rows * size
+        cdef Dtype dtype = self.kernels.dtype
         cdef double x, weight = 1, squares = 0
+        cdef Overlap* column
         cdef Place place
+        cdef bint dense
+        # Selecting rather than branching on what was found lets the lookups overlap.
         for k in range(n):
             place, x = block.places[slot_of(&block, entries[k].column)], entries[k].value
             if weights:
                 weight = weights[entries[k].column]
-            if place.count == DENSE:
-                room[n_dense] = Overlap(
-                    x, weight, block.dense + place.start * block.stride * size, NULL, 0
-                )
-                n_dense += 1
-                squares += (x * weight) * (x * weight)
-            else:
-                room[first_sparse - 1] = Overlap(
-                    x, weight, block.values + place.start * size, block.members + place.start,
-                    place.count,
-                )
-                first_sparse -= place.count != 0
-                prefetch_line(block.values + place.start * size)
-                prefetch_line(block.members + place.start)
+                x *= weight if terms.step == PRODUCT else 1
+            dense = place.count == DENSE
+            column = room + first_sparse - 1 + dense * (n_dense - first_sparse + 1)
+            column.values = block.values + place.start * size + dense * (
+                block.dense - block.values + place.start * (panel_bytes - size)
+            )
+            column.rows, column.count = block.members + place.start, place.count
+            put(&column.x, 0, x, dtype)
+            put(&column.weight, 0, weight, dtype)
+            prefetch_line(column.values)
+            prefetch_line(column.rows)
+            n_dense += dense
+            first_sparse -= (not dense) & (place.count != 0)
+            squares += dense * (x * x)
         return SharedColumns(
-            room, n_dense, room + first_sparse, n + 1 - first_sparse,
+            room, n_dense, room + first_sparse, n + 1 - first_sparse, block.n_dense,
             sqrt(squares) * (1 + (n + 16) * FLT_EPSILON), block.dense_lengths,
         )
 
@@ -171,37 +177,37 @@ cdef Status fill_block(
 ) noexcept nogil:
     cdef const Entry* entries = <const Entry*>listing.entries.data
     cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
-    cdef Py_ssize_t slot, i, k, at, n_dense = 0, n_sparse = 0, size = kernels.itemsize
+    cdef Py_ssize_t slot, i, k, at, panel_start, n_sparse = 0, size = kernels.itemsize
     cdef Place* place
     cdef char* values
     cdef double squares
-    block.stride = round_up(block.rows.count, MAX_PANEL_ROWS)
+    cdef Py_ssize_t stride = round_up(block.rows.count, MAX_PANEL_ROWS), panel = kernels.panel_rows
     # A dense column costs the time of about this many scattered entries.
-    cdef Py_ssize_t frequent = block.stride * size // 40
+    cdef Py_ssize_t frequent = stride * size // 40
     for slot in range(block.n_slots):
         place = &block.places[slot]
         if place.count > frequent:
-            place[0] = Place(n_dense, DENSE)
-            n_dense += 1
+            place[0] = Place(block.n_dense, DENSE)
+            block.n_dense += 1
         else:
             n_sparse += place.count
             place[0] = Place(n_sparse - place.count, 0)
 
-    cdef Py_ssize_t dense_bytes = (n_dense + 1) * block.stride * size
+    cdef Py_ssize_t dense_bytes = (block.n_dense + 1) * stride * size
     cdef Py_ssize_t value_bytes = n_sparse * size + CACHE_LINE
     block.memory = calloc(CACHE_LINE + dense_bytes + value_bytes + 2 * n_sparse, 1)
     if not block.memory:
         return OUT_OF_MEMORY
     block.dense = <char*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
     block.values = block.dense + dense_bytes
-    block.dense_lengths = block.values - block.stride * size
+    block.dense_lengths = block.values - stride * size
     block.members = <uint16_t*>(block.values + value_bytes)
     for i in range(block.rows.count):
-        squares = 0
+        squares, panel_start = 0, (i - i % panel) * block.n_dense + i % panel
         for k in range(ends[i], ends[i + 1]):
             place = &block.places[slot_of(block, entries[k].column)]
             if place.count == DENSE:
-                values, at = block.dense, place.start * block.stride + i
+                values, at = block.dense, panel_start + place.start * panel
                 squares += entries[k].value * entries[k].value
             else:
                 values, at = block.values, place.start + place.count

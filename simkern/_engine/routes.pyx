@@ -32,7 +32,7 @@ cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:
 cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
     cdef Blocks blocks = None
     if prefers_postings(metric, x, y):
-        blocks = overlap_blocks(metric, x, y, purpose, n_threads)
+        blocks = overlap_blocks(metric, x, y, n_threads)
     elif is_narrow(metric, x, y):
         blocks = tiled_blocks(metric, x, y, single, purpose, n_threads)
     return scored_blocks(metric, x, y) if blocks is None else blocks

@@ -1,7 +1,7 @@
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
-from simkern._kernels.tables cimport FloatKernels
+from simkern._kernels.tables cimport FloatKernels, Terms
 
 
 cdef class Sample:
@@ -16,7 +16,11 @@ cdef class Sample:
     cdef double typical_radius
 
     cdef double squared_distance(self, const double* x, const double* y) noexcept nogil
-    cdef double share_of_close_pairs(self, double ratio) noexcept nogil
+    cdef double share_of_close_pairs(
+        self, const Terms* terms, double floor, double slack
+    ) noexcept nogil
+    cdef double long_length(self, const Terms* terms) except? -1
 
 
 cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows)
+cdef double power_of_two_below(double value) noexcept

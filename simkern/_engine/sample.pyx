@@ -1,7 +1,7 @@
 """A few evenly spread rows, from which a driver learns where the data lie. They affect speed,
 and the rounding of a matrix within its contract, but never a search's answer."""
 
-from libc.math cimport INFINITY, isfinite, sqrt
+from libc.math cimport INFINITY, frexp, isfinite, ldexp, sqrt
 from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
@@ -19,16 +19,28 @@ cdef class Sample:
     cdef double squared_distance(self, const double* x, const double* y) noexcept nogil:
         return self.kernels.reduce(&SQUARES, x, y, self.n_columns, False)
 
-    cdef double share_of_close_pairs(self, double ratio) noexcept nogil:
-        """How many pairs have a squared distance within `ratio` times their squared radii."""
+    cdef double share_of_close_pairs(
+        self, const Terms* terms, double floor, double slack
+    ) noexcept nogil:
+        """How many pairs have a sum within `floor` plus `slack` times their squared radii."""
         cdef Py_ssize_t i, j, n_close = 0
+        cdef double total
         for i in range(self.n_rows):
             for j in range(i):
-                n_close += not (
-                    self.squared_distance(self.rows + i * self.stride, self.rows + j * self.stride)
-                    > ratio * (self.squared_radii[i] + self.squared_radii[j])
+                total = self.kernels.reduce(
+                    terms, self.rows + i * self.stride, self.rows + j * self.stride,
+                    self.n_columns, False,
                 )
+                total -= slack * (self.squared_radii[i] + self.squared_radii[j])
+                n_close += not total > floor
         return n_close / (0.5 * self.n_rows * (self.n_rows - 1))
+
+    cdef double long_length(self, const Terms* terms) except? -1:
+        """The sum against the centre that only one row of the sample exceeds."""
+        return sorted([
+            self.kernels.reduce(terms, self.rows + i * self.stride, self.centre, self.n_columns, 0)
+            for i in range(self.n_rows)
+        ])[self.n_rows - 2]
 
 
 cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows):
@@ -92,3 +104,9 @@ cdef void move_to_mean(Sample sample, double most_squared_radius) noexcept:
 
 cdef double median_squared_radius(Sample sample) except? -1:
     return sorted([sample.squared_radii[i] for i in range(sample.n_rows)])[sample.n_rows // 2]
+
+
+cdef double power_of_two_below(double value) noexcept:
+    cdef int exponent
+    frexp(value, &exponent)
+    return ldexp(0.5, exponent)

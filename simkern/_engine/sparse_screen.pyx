@@ -5,14 +5,17 @@ wherever the scorer's result is known without it: for dot products, and against 
 """
 
 from libc.math cimport INFINITY, fabs, log2, sqrt
+from libc.stdlib cimport free
 from libc.string cimport memset
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, is_closed
-from simkern._engine.memory cimport Arena, ceil_div, clamp
+from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
 from simkern._engine.overlaps cimport overlap_pair_cost, shared_terms, sum_error
-from simkern._engine.postings cimport Entry, Listing, free_listing, list_rows
-from simkern._engine.rows cimport get
+from simkern._engine.postings cimport (
+    STRIP_ROWS, Entry, Listing, PostingBlock, free_listing, list_rows
+)
+from simkern._engine.rows cimport get, span_of
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.screen cimport aim_at_counts, distance_of_counts
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
@@ -23,13 +26,14 @@ from simkern._kernels.tables cimport *
 cdef struct Query:
     Desk* desk
     Listing listing
-    Overlap* room
+    Buffer room  # for the columns of a strip
     char* sums  # zeros between queries
     void* counts  # of shared columns, if `counted`
     bint counted
     bint cancels  # whether products may
     Py_ssize_t block
     SharedColumns shared
+    SharedColumns unswept  # those that are not in the sums yet
     double size
     double error  # as `sum_error` has it
 
@@ -47,17 +51,18 @@ cdef class SparseScreen(Screen):
         cdef int worker
         for worker in range(self.n_workers):
             free_listing(&self.workers[worker].listing)
+            free(self.workers[worker].room.data)
 
     cdef int allocate(self, int n_workers) except -1:
-        cdef Py_ssize_t row_bytes = self.y_block * self.kernels.itemsize
+        cdef Py_ssize_t row_bytes = (self.y_block + MAX_PANEL_ROWS) * self.kernels.itemsize
+        cdef Py_ssize_t strip_rows = min(self.x_block, <Py_ssize_t>STRIP_ROWS)
         cdef Query* query
         self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
         while self.n_workers < n_workers:
             query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
             self.n_workers += 1
             query.desk = self.scorer.new_desk()
-            query.room = <Overlap*>self.arena.take((self.scorer.x.capacity + 2) * sizeof(Overlap))
-            query.sums = <char*>self.arena.zeros(row_bytes)
+            query.sums = <char*>self.arena.zeros(strip_rows * row_bytes)
             query.counts = self.arena.take(row_bytes)
         return 0
 
@@ -66,33 +71,57 @@ cdef class SparseScreen(Screen):
         cdef Py_ssize_t first = rows.start // self.y_block, block, i
         if list_rows(self.scorer, query.desk, True, queries, &query.listing) != OK:
             return OUT_OF_MEMORY
+        cdef Py_ssize_t n_entries = (<Py_ssize_t*>query.listing.ends.data)[queries.count]
+        n_entries = min(n_entries, STRIP_ROWS * (self.scorer.x.capacity + 1))
+        if not reserve(&query.room, (n_entries + STRIP_ROWS) * sizeof(Overlap)):
+            return OUT_OF_MEMORY
         query.cancels = self.postings.has_negatives or query.listing.has_negatives
         for block in range(first, first + ceil_div(rows.count, self.y_block)):
             query.block = block
-            for i in range(queries.count):
-                self.scan_block(query, i, collector, &collector.slots[i])
+            for i in range(ceil_div(queries.count, STRIP_ROWS)):
+                self.scan_strip(query, span_of(i, STRIP_ROWS, queries.count), collector)
         return OK
 
-    cdef inline void scan_block(
-        self, Query* query, Py_ssize_t i, Collector collector, Slot* slot
-    ) noexcept nogil:
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>query.listing.ends.data + i
-        cdef Span rows = self.postings.blocks[query.block].rows
-        if is_closed(slot, rows.start < slot.limit_position):
-            return
-        query.shared = self.postings.find(
-            query.block, <const Entry*>query.listing.entries.data + ends[0], ends[1] - ends[0],
-            <const double*>self.terms.weights, query.room,
-        )
-        query.size, query.counted = (<const double*>query.listing.sizes.data)[i], False
-        query.error = sum_error(self.metric, ends[1] - ends[0], self.kernels.dtype == FLOAT32)
-        if self.harvest(collector, slot, query, query.sums, rows).count > 0:
-            memset(query.sums, 0, self.y_block * self.kernels.itemsize)
+    cdef void scan_strip(self, Query* query, Span strip, Collector collector) noexcept nogil:
+        cdef const Py_ssize_t* ends = <const Py_ssize_t*>query.listing.ends.data + strip.start
+        cdef const PostingBlock* block = &self.postings.blocks[query.block]
+        cdef Py_ssize_t i, n, n_dense = 0, size = self.kernels.itemsize
+        cdef Py_ssize_t stride = self.y_block + MAX_PANEL_ROWS  # skewed, for the cache's sets
+        cdef Block sums = Block(query.sums, stride, strip.count, block.rows.count)
+        cdef const Entry* entries = <const Entry*>query.listing.entries.data
+        cdef SharedColumns shared[STRIP_ROWS]
+        cdef Overlap* room = <Overlap*>query.room.data
+        cdef Slot* slots = collector.slots + strip.start
+        cdef bint is_open[STRIP_ROWS]
+        cdef char* row = query.sums
+        for i in range(strip.count):
+            is_open[i] = not is_closed(&slots[i], block.rows.start < slots[i].limit_position)
+            n = is_open[i] * (ends[i + 1] - ends[i])
+            shared[i] = self.postings.find(query.block, entries + ends[i], n, &self.terms, room)
+            room += n + 1
+            n_dense += shared[i].n_dense
+        # Only products can skip dense columns, and it pays only where rows have few of them.
+        cdef bint together = n_dense > strip.count * (10 if self.terms.step == PRODUCT else 2)
+        if together:
+            self.kernels.overlap_dense(&self.terms, shared, &sums)
+        for i in range(strip.count):
+            if not is_open[i]:
+                continue
+            query.shared = query.unswept = shared[i]
+            if together:
+                row, query.unswept.n_dense = query.sums + i * stride * size, 0
+            query.size = (<const double*>query.listing.sizes.data)[strip.start + i]
+            query.error = sum_error(self.metric, ends[i + 1] - ends[i], size == 4)
+            query.counted = False
+            if self.harvest(collector, &slots[i], query, row, block.rows).count > 0:
+                memset(row, 0, self.y_block * size)
 
     cdef Py_ssize_t pick(
         self, void* query, const Sieve* sieve, void* sums, Span* rest, Picked* picked
     ) noexcept nogil:
-        return self.kernels.overlap(&self.terms, &(<Query*>query).shared, sieve, sums, rest, picked)
+        return self.kernels.overlap(
+            &self.terms, &(<Query*>query).unswept, sieve, sums, rest, picked
+        )
 
 
 cdef class CountScreen(SparseScreen):
@@ -158,12 +187,13 @@ cdef class ProductScreen(SparseScreen):
 
     cdef bint shares_columns(self, Query* query, Py_ssize_t position) noexcept nogil:
         """Tell a sum of nothing from one that has cancelled."""
-        cdef Span whole = Span(0, self.postings.blocks[query.block].rows.count)
+        cdef Block counts = Block(query.counts, 0, 1, self.postings.blocks[query.block].rows.count)
         cdef Terms counting = Terms(NOT_EQUAL, 0, NULL)
         if self.metric.form == CENTRED_UNIT:
             return True
         if not query.counted:
-            self.kernels.overlap(&counting, &query.shared, NULL, query.counts, &whole, NULL)
+            self.kernels.overlap_dense(&counting, &query.shared, &counts)
+            self.kernels.overlap(&counting, &query.shared, NULL, query.counts, NULL, NULL)
             query.counted = True
         return get(query.counts, position - query.block * self.y_block, self.kernels.dtype) != 0
 

@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from simkern._engine.bits cimport BitRows, as_bits, holds_bits
 from simkern._engine.blocks cimport SEARCH, TRIANGLE, Scores
-from simkern._engine.sample cimport Sample, sample_rows
+from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport ceil_div, clamp, round_up
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE, fits_float32, roundoff
@@ -31,7 +31,10 @@ cdef enum:
     X_BLOCK_BYTES = 6 << 20  # the more rows of X, the less often Y is packed
     Y_BLOCK_BYTES = 384 << 10  # for the L2 cache
     SUMS_BYTES = 24 << 10  # for the L1 cache
-    LEAST_COLUMNS_FOR_PRODUCTS = 48
+    LEAST_COLUMNS_TO_CENTRE = 48
+    SAMPLE_ROWS = 32
+
+cdef double MOST_CLOSE = 0.03  # the share of pairs; each costs as much as five others
 
 
 cdef struct Side:
@@ -65,6 +68,7 @@ cdef class Tiles(Blocks):
     cdef Sample sample  # whose centre is taken from every row, if any
     cdef object weights
     cdef bint has_terms
+    cdef bint sums_are_results
 
     cdef int pack_as(self, Rows x, Rows y, bint narrow, bint single) except -1:
         """Sum over these rows in float32 if `narrow`, and finish in it if `single` too."""
@@ -84,7 +88,7 @@ cdef class Tiles(Blocks):
         if self.has_terms:
             worker.x.terms = self.arena.zeros(self.x_block * sizeof(double))
             worker.y.terms = self.arena.zeros(self.y_block * sizeof(double))
-        worker.panels = self.arena.zeros(self.y_block * self.y_packer.depth * size)
+        worker.panels = self.arena.zeros(self.y_block * self.y_packer.stride * size)
         worker.sums = self.arena.zeros(n_sums * size)
         if self.x_packer.rows.view.n_columns > SEGMENT:
             worker.totals = self.arena.take(2 * n_sums * size)
@@ -113,7 +117,7 @@ cdef class Tiles(Blocks):
     cdef bint subtract_close_pairs(
         self, Worker* worker, const Block* results, Span x_rows, Span y_rows
     ) noexcept nogil:
-        """Settle the suspects of the product form by differences, which is several times cheaper
+        """Settle the suspects of centred rows by differences, which is several times cheaper
         than the scorer. Return whether any is left."""
         cdef const FloatKernels* lanes = self.x_packer.lanes
         cdef Span columns = Span(0, self.metric.n_columns)
@@ -147,6 +151,8 @@ cdef class Tiles(Blocks):
         cdef Block* results = &scores.block
         cdef bint prefetches = results.values and not (worker.totals or worker.results)
         cdef Span columns
+        if prefetches and self.sums_are_results:
+            sums = results[0]
         if self.x_packer.take(worker.x.packing, x_block):
             worker.x.segment = -1
         if self.y_packer.take(worker.y.packing, y_block):
@@ -176,7 +182,9 @@ cdef class Tiles(Blocks):
             finish.y_terms = worker.y.terms
         if not results.values:
             results[0] = sums
-        scores.has_suspects = self.kernels.finish(&finish, &sums, results)
+        scores.has_suspects = False
+        if not (self.sums_are_results and sums.values == results.values):
+            scores.has_suspects = self.kernels.finish(&finish, &sums, results)
         if scores.has_suspects and self.sample is not None:
             scores.has_suspects = self.subtract_close_pairs(worker, results, x_strip, y_block)
         scores.x_lengths = scores.y_lengths = NULL
@@ -210,6 +218,9 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
         tiles.weights = metric.weights.astype(np.float32)
         tiles.terms.weights = cnp.PyArray_DATA(tiles.weights)
+    tiles.sums_are_results = tiles.finish.formula == IDENTITY and tiles.finish.scale == 1 and not (
+        tiles.finish.checked or tiles.has_terms
+    )
     choose_sizes(tiles, purpose)
     return tiles
 
@@ -250,11 +261,14 @@ cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose) exc
         tiles.finish.floor = 2 * product_error(metric.n_columns, narrow)
     elif tiles.finish.checked:
         tiles.finish.floor = metric.underflow_floor(tiles.x, tiles.y, narrow)
+        tiles.finish.checked = tiles.finish.floor or metric.may_overflow(tiles.x, tiles.y, narrow)
         if metric.is_dot() and purpose == SEARCH:  # whose bounds need the lengths
             tiles.x_packer.reframe(Frame(NULL, 1))
             tiles.y_packer.reframe(Frame(NULL, 1))
         elif metric.terms.step == SQUARED_DIFFERENCE and not metric.terms.weights:
             consider_products(tiles, narrow)
+        elif metric.terms.step == ABSOLUTE_DIFFERENCE and narrow and not metric.terms.weights:
+            consider_maxima(tiles)
     return 0
 
 
@@ -272,21 +286,58 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     lengths to that of the product. Pairs too close for that are suspects.
     """
     cdef Py_ssize_t width = tiles.metric.n_columns
-    if width < LEAST_COLUMNS_FOR_PRODUCTS or tiles.y.view.n_rows < 256:
+    if width < LEAST_COLUMNS_TO_CENTRE or not worth_sampling(tiles):
         return 0
     cdef double length_error = (SEGMENT / 32 + width / <double>SEGMENT) * roundoff(False)
     cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error
     cdef double slack = error / tiles.metric.total_tolerance(single)
-    cdef Sample sample = sample_rows(tiles.metric, tiles.y, 32)
-    if sample is not None and sample.share_of_close_pairs(slack) <= 0.04:
-        tiles.sample, tiles.has_terms = sample, True
-        tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, width)
-        tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, width)
-        tiles.plain_floor = tiles.finish.floor
-        tiles.x_packer.reframe(Frame(sample.centre, 1))
-        tiles.y_packer.reframe(Frame(sample.centre, 1))
-        tiles.terms.step, tiles.finish.scale, tiles.finish.slack = PRODUCT, -2, slack
-        tiles.finish.floor = (FLT_MIN if single else DBL_MIN) * width * 16
+    cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
+    if sample is None or sample.share_of_close_pairs(&tiles.metric.terms, 0, slack) > MOST_CLOSE:
+        return 0
+    centre_rows(tiles, sample, 1)
+    tiles.terms.step, tiles.finish.scale, tiles.finish.slack = PRODUCT, -2, slack
+    tiles.finish.floor = (FLT_MIN if single else DBL_MIN) * width * 16
+    return 0
+
+
+cdef int consider_maxima(Tiles tiles) except -1:
+    """Take float32 Manhattan distances from rows in fixed point, if few pairs are close.
+
+    |a - b| = 2 max(a, b) - a - b takes two instructions instead of three, and integers sum
+    exactly. Rounding moves a distance by at most one unit a column, so pairs at less than
+    width / tolerance units are suspects, as are those of a row too long for 32 bits.
+    """
+    cdef Py_ssize_t width = tiles.metric.n_columns
+    if not (LEAST_COLUMNS_TO_CENTRE <= width <= SEGMENT - 2 and worth_sampling(tiles)):
+        return 0
+    cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
+    cdef double length = 0 if sample is None else sample.long_length(&tiles.metric.terms)
+    if not 1e-25 < length < 1e25:
+        return 0
+    cdef double gain = power_of_two_below(FIXED_POINT_LENGTH / (2 * length))
+    cdef double floor = (width + 2) / gain / tiles.metric.total_tolerance(True)
+    if sample.share_of_close_pairs(&tiles.metric.terms, floor, 0) > MOST_CLOSE:
+        return 0
+    centre_rows(tiles, sample, gain)
+    tiles.x_packer.fix_point(0)
+    tiles.y_packer.fix_point(1)
+    tiles.tile, tiles.terms.step = integer_kernels().tile, WORD_MAXIMA
+    tiles.finish.scale, tiles.finish.floor = 2 / gain, floor
+    return 0
+
+
+cdef bint worth_sampling(Tiles tiles) noexcept:
+    return tiles.x_packer.lanes.n_lanes > 1 and tiles.y.view.n_rows >= 256
+
+
+cdef int centre_rows(Tiles tiles, Sample sample, double gain) except -1:
+    """Pack rows about the sample's centre, and keep their plain forms at hand for close pairs."""
+    tiles.sample, tiles.plain_floor = sample, tiles.finish.floor
+    tiles.has_terms = tiles.finish.checked = True
+    tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, tiles.metric.n_columns)
+    tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, tiles.metric.n_columns)
+    tiles.x_packer.reframe(Frame(sample.centre, gain))
+    tiles.y_packer.reframe(Frame(sample.centre, gain))
     return 0
 
 

@@ -26,6 +26,7 @@ cdef FloatKernels kernels = FloatKernels(
     survey=survey,
     tile=tile,
     merge=merge,
+    overlap_dense=overlap_dense,
     overlap=overlap,
     reduce=reduce,
     reduce_stored=reduce_stored,

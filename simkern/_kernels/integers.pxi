@@ -1,7 +1,8 @@
 # The integers family: rows of bits or bytes as 32-bit words, in the float32 family's tiles.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.math cimport rint
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from simkern._kernels.simd cimport *
@@ -17,6 +18,8 @@ cdef inline ivec advance(
 ) noexcept nogil:
     if step == BYTE_PRODUCTS:
         return i_dot_bytes(total, y, x)
+    if step == WORD_MAXIMA:
+        return i_add(total, i_max(x, y))
     if step == BYTE_MAXIMA:
         return i_dot_bytes(total, i_max_bytes(x, y), i_splat(0x01010101))
     return i_add(total, i_tally_bits(i_and(x, y)))
@@ -38,8 +41,8 @@ cdef inline ivec load_lanes(const uint32_t* words) noexcept nogil:
     return i_load(words)
 
 
-cdef inline vec lanes_as_reals(ivec tallies) noexcept nogil:
-    return i_to_reals(i_total_tallies(tallies))
+cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
+    return i_to_reals(i_total_tallies(total) if step == COMMON_BITS else total)
 
 
 include "encode.pxi"
@@ -50,7 +53,29 @@ include "screen.pxi"
 cdef void tile(
     const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
 ) noexcept nogil:
-    tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
+    if terms.step == WORD_MAXIMA:
+        tile_block(WORD_MAXIMA, False, NULL, NULL, x, panels, sums, next)
+    else:
+        tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
+
+
+cdef bint fix_point(
+    Frame frame, const double* row, Py_ssize_t n, int side, int32_t* words
+) noexcept nogil:
+    """Round a row of X (side 0) or Y (1) to words, and return whether it is short enough.
+
+    Two words follow, by which a sum of maxima loses half of each row's total and so becomes half
+    their distance: one holds that for this row, and the other gives way to its partner's.
+    """
+    cdef double limit = FIXED_POINT_LENGTH
+    cdef int64_t total = 0, length = 0
+    cdef Py_ssize_t k
+    for k in range(n):
+        words[k] = <int32_t>rint(max(min((row[k] - frame.centre[k]) * frame.gain, limit), -limit))
+        total += words[k]
+        length += max(words[k], -words[k])
+    words[n + side], words[n + 1 - side] = <int32_t>(-total // 2), INT32_MIN
+    return length < FIXED_POINT_LENGTH
 
 
 cdef inline uint64_t pack_64(const uint8_t* flags) noexcept nogil:
@@ -93,6 +118,7 @@ cdef IntegerKernels kernels = IntegerKernels(
     count=count,
     encode=encode,
     screen=screen,
+    fix_point=fix_point,
     tile=tile,
 )
 table = PyCapsule_New(&kernels, NULL, NULL)

@@ -5,12 +5,18 @@
 # frequent column can be held dense. Squared differences come here as products.
 
 
+cdef inline real held(const double* slot) noexcept nogil:
+    cdef real value
+    memcpy(&value, slot, sizeof(real))
+    return value
+
+
 cdef inline vec add_shared(
     Step step, vec total, real x, real weight, vec y, const Exponent* exponent
 ) noexcept nogil:
     cdef vec zero = v_splat(0), own = v_splat(x), shared
     if step == PRODUCT:
-        return v_fma(v_splat(x * weight), y, total)
+        return v_fma(own, y, total)
     if step == ABSOLUTE_DIFFERENCE:
         # |x| + |y| - |x - y| is twice the part of y that lies between 0 and x.
         shared = v_min(v_max(y, v_min(own, zero)), v_max(own, zero))
@@ -46,9 +52,10 @@ cdef inline void scatter_step(
     cdef real x, weight
     for c in range(shared.n_sparse):
         values, rows = <const real*>shared.sparse[c].values, shared.sparse[c].rows
-        x, weight, count = shared.sparse[c].x, shared.sparse[c].weight, shared.sparse[c].count
+        x, weight = held(&shared.sparse[c].x), held(&shared.sparse[c].weight)
+        count = shared.sparse[c].count
         if step == PRODUCT:
-            scatter_products(x * weight, values, rows, count, sums)
+            scatter_products(x, values, rows, count, sums)
             continue
         for start from 0 <= start < count by LANES:
             v_store(
@@ -69,8 +76,9 @@ cdef inline void add_dense(
         column = &shared.dense[c]
         for j in range(TILE_VECTORS):
             totals[j] = add_shared(
-                step, totals[j], column.x, column.weight,
-                v_load(<const real*>column.values + start + j * LANES), exponent,
+                step, totals[j], held(&column.x), held(&column.weight),
+                v_load(<const real*>column.values + start * shared.dense_depth + j * LANES),
+                exponent,
             )
 
 
@@ -102,23 +110,45 @@ cdef inline Py_ssize_t sweep_step(
     return count
 
 
+cdef inline void overlap_dense_step(
+    Step step, const Terms* terms, const SharedColumns* shared, const Block* sums
+) noexcept nogil:
+    cdef Exponent exponent = exponent_for(step, terms)
+    cdef vec totals[TILE_VECTORS]
+    cdef Py_ssize_t start, i
+    cdef int j
+    for start from 0 <= start < sums.n_columns by PANEL_ROWS:
+        for i in range(sums.n_rows):
+            for j in range(TILE_VECTORS):
+                totals[j] = v_splat(0)
+            add_dense(step, &exponent, &shared[i], start, totals)
+            for j in range(TILE_VECTORS):
+                v_store(<real*>sums.values + i * sums.stride + start + j * LANES, totals[j])
+
+
+cdef void overlap_dense(
+    const Terms* terms, const SharedColumns* shared, const Block* sums
+) noexcept nogil:
+    """Fill a row of sums over the dense columns for each of several rows of X, which then share
+    each panel's trip to the L1 cache."""
+    if terms.step == PRODUCT:
+        overlap_dense_step(PRODUCT, terms, shared, sums)
+    elif terms.step == ABSOLUTE_DIFFERENCE:
+        overlap_dense_step(ABSOLUTE_DIFFERENCE, terms, shared, sums)
+    elif terms.step == NOT_EQUAL:
+        overlap_dense_step(NOT_EQUAL, terms, shared, sums)
+    elif terms.step == REAL_POWER:
+        overlap_dense_step(REAL_POWER, terms, shared, sums)
+    else:
+        overlap_dense_step(WHOLE_POWER, terms, shared, sums)
+
+
 cdef inline Py_ssize_t overlap_step(
     Step step, const Terms* terms, const SharedColumns* shared, const Sieve* sieve, real* sums,
     Span* rest, Picked* picked,
 ) noexcept nogil:
-    cdef vec totals[TILE_VECTORS]
-    cdef Py_ssize_t start
-    cdef Exponent exponent
-    cdef int j
-    if step == WHOLE_POWER or step == REAL_POWER:
-        exponent = split_exponent(terms.p)
-    for start from 0 <= start < (0 if sieve else rest.count) by PANEL_ROWS:
-        for j in range(TILE_VECTORS):
-            totals[j] = v_splat(0)
-        add_dense(step, &exponent, shared, start, totals)
-        for j in range(TILE_VECTORS):
-            v_store(sums + start + j * LANES, totals[j])
-    if rest.start == 0:
+    cdef Exponent exponent = exponent_for(step, terms)
+    if not rest or rest.start == 0:
         scatter_step(step, &exponent, shared, sums)
     return sweep_step(step, &exponent, shared, sieve, sums, rest, picked) if sieve else 0
 
@@ -127,11 +157,11 @@ cdef Py_ssize_t overlap(
     const Terms* terms, const SharedColumns* shared, const Sieve* sieve, void* row, Span* rest,
     Picked* picked,
 ) noexcept nogil:
-    """Without a sieve, fill the row with the sums for `rest`, which is the whole block.
+    """Add the sparse columns to a row of sums. Given a sieve, go on to add the dense ones and to
+    pick as `sift` does, call after call, leaving zeros behind.
 
-    With one, pick as `sift` does, call after call, from a row that starts and ends as zeros.
-    Products then skip the dense columns of any panel that, by the Cauchy-Schwarz inequality,
-    they could not get through the sieve.
+    Products skip the dense columns of any panel that, by the Cauchy-Schwarz inequality, those
+    could not get through the sieve.
     """
     cdef real* sums = <real*>row
     if terms.step == PRODUCT:

@@ -71,6 +71,7 @@ cdef extern from "simd/simd.h" nogil:
     uint64_t i_nonzero_bytes(ivec a)  # byte i in bit i
     ivec i_from_reals(vec a)  # of whole numbers
     ivec i_shift_left(ivec a, int n)
+    ivec i_max(ivec a, ivec b)  # signed
     ivec i_max_bytes(ivec a, ivec b)  # unsigned
 
     # total + the products of a lane's four unsigned bytes in `a` and signed bytes in `b`.

@@ -5,6 +5,12 @@ ctypedef real Lane
 ctypedef vec Lanes
 
 
+cdef inline Exponent exponent_for(Step step, const Terms* terms) noexcept nogil:
+    if step == WHOLE_POWER or step == REAL_POWER:
+        return split_exponent(terms.p)
+    return Exponent(0, 0, 0, 0)
+
+
 cdef inline vec term(Step step, vec x, vec y, const Exponent* exponent) noexcept nogil:
     """What a column adds to the sum, before its weight."""
     cdef vec difference = v_sub(x, y)
@@ -62,7 +68,7 @@ cdef inline vec load_lanes(const real* values) noexcept nogil:
     return v_load(values)
 
 
-cdef inline vec lanes_as_reals(vec lanes) noexcept nogil:
+cdef inline vec lanes_as_reals(Step step, vec lanes) noexcept nogil:
     return lanes
 
 
@@ -70,9 +76,7 @@ cdef inline void tile_weighted_or_not(
     Step step, const Terms* terms, const Block* x, const void* panels, const Block* sums,
     const Block* next,
 ) noexcept nogil:
-    cdef Exponent exponent
-    if step == WHOLE_POWER or step == REAL_POWER:
-        exponent = split_exponent(terms.p)
+    cdef Exponent exponent = exponent_for(step, terms)
     if terms.weights and step != PRODUCT:
         tile_block(step, True, <const real*>terms.weights, &exponent, x, panels, sums, next)
     else:

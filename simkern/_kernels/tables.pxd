@@ -65,6 +65,7 @@ cdef enum Step:
     COMMON_BITS
     BYTE_PRODUCTS  # signed in X, unsigned in Y
     BYTE_MAXIMA
+    WORD_MAXIMA  # signed; the sum wraps
 
 
 cdef struct Terms:
@@ -173,19 +174,20 @@ cdef struct Encoded:
 
 # One column of a sparse row of X, and the rows of a block of Y that have it too.
 cdef struct Overlap:
-    double x
+    double x  # these two hold a number in the family's precision; for products, x is weighted
     double weight
     const void* values  # readable for a vector beyond `count`
     const uint16_t* rows
     Py_ssize_t count
 
 
-# All such columns. The values of a dense one are those of every row of the block, zeros included.
+# All such columns. Dense ones hold every row of the block, zeros included, panel after panel.
 cdef struct SharedColumns:
     const Overlap* dense
     Py_ssize_t n_dense
     const Overlap* sparse
     Py_ssize_t n_sparse
+    Py_ssize_t dense_depth  # the block's dense columns in all
     double dense_length  # at least that of X's weighted row over the dense columns
     const void* dense_lengths  # the same for each row of the block
 
@@ -201,6 +203,7 @@ cdef enum:
     SIFT_BATCH = 6  # `sift` stops after the panel in which it has found this many
     MOST_PICKED = SIFT_BATCH + MAX_PANEL_ROWS
     SCREEN_BATCH = 6  # `screen` stops once it has found hits in this many rows of tiles
+    FIXED_POINT_LENGTH = 0x7fff0000  # the longest row that `fix_point` takes, in the 1-norm
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
@@ -223,6 +226,7 @@ cdef struct FloatKernels:
     bint (*survey)(const void* values, Py_ssize_t n, double* least, double* most) noexcept nogil
     Tile tile
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
+    void (*overlap_dense)(const Terms*, const SharedColumns*, const Block* sums) noexcept nogil
     Py_ssize_t (*overlap)(
         const Terms*, const SharedColumns*, const Sieve*, void* sums, Span* rest, Picked*
     ) noexcept nogil
@@ -245,4 +249,5 @@ cdef struct IntegerKernels:
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
     void (*encode)(const Grid*, float*, Py_ssize_t n_words, uint32_t*, Encoded*) noexcept nogil
     Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
-    Tile tile  # counts common bits, in float32
+    bint (*fix_point)(Frame, const double* row, Py_ssize_t n, int side, int32_t*) noexcept nogil
+    Tile tile  # with float32 sums

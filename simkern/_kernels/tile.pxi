@@ -63,7 +63,7 @@ cdef inline void tile_sums(
         for i in range(n_rows):
             for j in range(n_vectors):
                 place = out + i * out_stride + j * LANES
-                part = lanes_as_reals(totals[i][j])
+                part = lanes_as_reals(step, totals[i][j])
                 v_store(place, combine(step, v_load(place), part) if start else part)
         if stop == depth:
             return

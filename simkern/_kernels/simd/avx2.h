@@ -109,6 +109,7 @@ OPERATION uint64_t i_nonzero_bytes(ivec a) {
 }
 OPERATION ivec i_from_reals(vec a) { return INTEGERS(_mm256_cvtps_epi32(a)); }
 OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm256_slli_epi32(RAW(a), n)); }
+OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm256_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm256_max_epu8(RAW(a), RAW(b))); }
 
 enum { LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };

@@ -81,6 +81,7 @@ OPERATION vec i_to_reals(ivec a) { return _mm512_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) { return _mm512_test_epi8_mask(RAW(a), RAW(a)); }
 OPERATION ivec i_from_reals(vec a) { return INTEGERS(_mm512_cvtps_epi32(a)); }
 OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm512_slli_epi32(RAW(a), n)); }
+OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm512_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm512_max_epu8(RAW(a), RAW(b))); }
 
 #ifdef SIMKERN_VNNI

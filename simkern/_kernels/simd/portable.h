@@ -64,6 +64,7 @@ OPERATION uint64_t i_nonzero_bytes(ivec a) {
 }
 OPERATION ivec i_from_reals(vec a) { return (ivec)(int32_t)a; }
 OPERATION ivec i_shift_left(ivec a, int n) { return a << n; }
+OPERATION ivec i_max(ivec a, ivec b) { return (int32_t)a > (int32_t)b ? a : b; }
 OPERATION ivec i_max_bytes(ivec a, ivec b) {
     ivec larger = 0;
     for (ivec byte = 0xff; byte; byte <<= 8) larger |= (a & byte) > (b & byte) ? a & byte : b & byte;
