@@ -115,7 +115,8 @@ def _deserves_another_round(times: list[float], to_beat: float) -> bool:
     cold_start = 0.2 if len(times) == 1 else 0
     if min(times) - cold_start > FAR_SLOWER * to_beat:
         return False
-    return sum(times) < (2 if len(times) < 3 else 0.25)
+    # On a virtual machine, the first few results land on memory that the host has yet to map.
+    return sum(times) < (2 if len(times) < 3 else 1 if len(times) < 7 else 0.25)
 
 
 def measure(

@@ -13,7 +13,7 @@ from simkern._engine.memory cimport reserve
 from simkern._engine.ordering cimport cutoff, insert, sort
 
 cdef enum:
-    MOST_KEPT_IN_ORDER = 32
+    MOST_KEPT_IN_ORDER = 16
     FIRST_DOUBTS = 32
     MOST_DOUBTS = 1024  # beyond k; that many are scored rather than kept
     LOOKAHEAD = 4  # rows that are fetched while one is scored

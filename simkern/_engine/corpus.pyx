@@ -49,22 +49,29 @@ cdef class Corpus:
             screen = code_screen(built, x)
         elif method.endswith("postings"):
             screen = sparse_screen(self.metric, x, self.rows, built)
-        return plain_screen(self, x, n_threads) if screen is None else screen
+        return self.plain_screen(x, n_threads) if screen is None else screen
 
-    cdef Screen fallback(self, Rows x, n_threads):
-        """What to turn to should the screen reject too little; None if there is nothing better."""
+    cdef double fallback_cost(self, Rows x) except -1:
+        """What a pair would cost with the plain screen, if a search should turn to that when
+        the chosen one rejects too little; else 0."""
         if self.method is None and choose(self, x) == "bytes":
-            return plain_screen(self, x, n_threads)
-        return None
+            return plain_pair_cost(self.metric, x, self.rows, x.view.n_rows)
+        return 0
+
+    cdef Screen plain_screen(self, Rows x, n_threads):
+        cdef Metric metric = self.metric
+        # A root of order below 1 may leave the range of float32.
+        cdef bint single = not (
+            metric.is_count() or (metric.finish.formula == POWER and metric.terms.p < 1)
+        )
+        return block_screen(choose_blocks(metric, x, self.rows, single, SEARCH, n_threads))
 
 
-cdef Screen plain_screen(Corpus corpus, Rows x, n_threads):
-    cdef Metric metric = corpus.metric
-    # A root of order below 1 may leave the range of float32.
-    cdef bint single = not (
-        metric.is_count() or (metric.finish.formula == POWER and metric.terms.p < 1)
-    )
-    return block_screen(choose_blocks(metric, x, corpus.rows, single, SEARCH, n_threads))
+cdef double plain_pair_cost(Metric metric, Rows x, Rows y, double n_queries) except -1:
+    """Rough nanoseconds, with a pair's share of the packing."""
+    cdef double lanes = float_kernels(metric.suits_float32(x, y)).n_lanes
+    cdef double finish = 10 if metric.form == SPHERE else 0.15
+    return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / min(n_queries, 512))
 
 
 cdef object structure(Corpus corpus, str method, n_threads):
@@ -113,16 +120,13 @@ cdef str choose(Corpus corpus, Rows x):
         return "bits"
 
     # Rough nanoseconds a query, with its share of the building.
-    cdef double lanes = float_kernels(metric.suits_float32(x, y)).n_lanes
-    costs = {"plain": n_rows * (0.15 + 0.35 * width / lanes + 0.3 * width / min(n_queries, 512))}
-    if metric.form == SPHERE:
-        costs["plain"] += 10 * n_rows
+    costs = {"plain": n_rows * plain_pair_cost(metric, x, y, n_queries)}
     if suits_boxes(metric, x, y):
         costs["boxes"] = box_query_cost(metric, y.view.n_rows) + (
             (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
         )
     if suits_bytes(metric, x, y) and (width > 4 or corpus.method == "bytes"):
-        costs["bytes"] = 1500 + 10 * width + n_rows * code_pair_cost(metric) + (
+        costs["bytes"] = 300 + 4 * width + n_rows * code_pair_cost(metric) + (
             (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
         )
     return corpus.method if corpus.method in costs else min(costs, key=costs.get)

@@ -33,6 +33,7 @@ cdef class Loader:
 
     cdef int allocate(self, Row* row) except -1
     cdef void load(self, Py_ssize_t index, Row* row) noexcept nogil
+    cdef void load_as_stored(self, Py_ssize_t index, Row* row) noexcept nogil
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil
 
 

@@ -96,6 +96,11 @@ cdef class Loader:
         elif self.metric.is_angular():
             measure(self, row)
 
+    cdef void load_as_stored(self, Py_ssize_t index, Row* row) noexcept nogil:
+        row.index = index
+        read(self, row)
+        row.index = -1  # so that `load` does not take it for finished
+
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil:
         cdef const RowView* view = &self.rows.view
         cdef const char* start = view.values + index * view.row_stride

@@ -42,6 +42,8 @@ cdef class Matrix(Job):
     cdef Py_ssize_t row_stride  # in elements
     cdef Py_ssize_t column_stride
     cdef Py_ssize_t n_parts  # of Y
+    cdef Py_ssize_t n_y_blocks
+    cdef Py_ssize_t y_cut  # rows from here on are a block of their own
     cdef Worker* workers
 
     cdef inline Span x_rows(self, Py_ssize_t task) noexcept nogil:
@@ -49,9 +51,14 @@ cdef class Matrix(Job):
 
     cdef inline Span y_blocks(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t first = self.triangle * self.x_rows(task).start // self.blocks.y_block
-        cdef Py_ssize_t n = ceil_div(self.blocks.y.view.n_rows, self.blocks.y_block) - first
+        cdef Py_ssize_t n = self.n_y_blocks - first
         cdef Py_ssize_t part = task % self.n_parts, start = n * part // self.n_parts
         return Span(first + start, n * (part + 1) // self.n_parts - start)
+
+    cdef inline Span y_rows(self, Py_ssize_t block) noexcept nogil:
+        if block * self.blocks.y_block >= self.y_cut:
+            return Span(self.y_cut, self.blocks.y.view.n_rows - self.y_cut)
+        return span_of(block, self.blocks.y_block, self.y_cut)
 
     cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
         return self.y_blocks(task).count * ceil_div(self.x_rows(task).count, self.blocks.x_strip)
@@ -60,17 +67,14 @@ cdef class Matrix(Job):
         cdef Span x_rows = self.x_rows(task)
         cdef Py_ssize_t n_strips = ceil_div(x_rows.count, self.blocks.x_strip)
         cdef Span strip = span_of(step % n_strips, self.blocks.x_strip, x_rows.count)
-        cdef Span y_rows = span_of(
-            self.y_blocks(task).start + step // n_strips,
-            self.blocks.y_block,
-            self.blocks.y.view.n_rows,
-        )
+        cdef Span y_rows = self.y_rows(self.y_blocks(task).start + step // n_strips)
         cdef Scores scores
         cdef Block* block = &scores.block
         strip.start += x_rows.start
         if self.triangle and y_rows.start + y_rows.count <= strip.start:
             return OK
-        block[0] = Block(self.direct_place(strip, y_rows), self.row_stride, strip.count, y_rows.count)
+        block[0] = Block(NULL, self.row_stride, strip.count, y_rows.count)
+        block.values = self.direct_place(strip, y_rows)
         cdef Status status = self.blocks.compute(worker, x_rows, strip, y_rows, &scores)
         if status != OK:
             return status
@@ -168,7 +172,7 @@ cdef class Matrix(Job):
         cdef Blocks blocks = self.blocks
         cdef Py_ssize_t n_x = blocks.x.view.n_rows, n_y = blocks.y.view.n_rows
         self.n_workers = count_workers(n_threads, blocks.pair_cost * (n_x + 4) * n_y)
-        cdef Py_ssize_t wanted = self.n_workers * (6 if self.triangle else 1)
+        cdef Py_ssize_t wanted = self.n_workers * (4 if self.triangle else 1)
         cdef Py_ssize_t n_blocks = max(ceil_div(n_x, blocks.x_block), min(wanted, n_x // 96))
         if n_blocks > self.n_workers:
             n_blocks = round_up(n_blocks, self.n_workers)
@@ -176,11 +180,14 @@ cdef class Matrix(Job):
             blocks.x_block, n_x, round_up(ceil_div(n_x, n_blocks), 48 if self.triangle else 6)
         )
         n_blocks = ceil_div(n_x, blocks.x_block)
+        # Setting aside what does not fill a panel lets the rest be finished in the output.
+        self.y_cut = n_y
+        if blocks.takes_any_rows and n_y % blocks.y_block > 4 * MAX_PANEL_ROWS:
+            self.y_cut -= n_y % MAX_PANEL_ROWS
+        self.n_y_blocks = ceil_div(self.y_cut, blocks.y_block) + (self.y_cut < n_y)
         self.n_parts = 1
         if n_blocks < self.n_workers or (self.n_workers > 1 and n_blocks < wanted):
-            self.n_parts = min(
-                ceil_div(8 * self.n_workers, n_blocks), ceil_div(n_y, blocks.y_block)
-            )
+            self.n_parts = min(ceil_div(8 * self.n_workers, n_blocks), self.n_y_blocks)
         self.n_tasks = n_blocks * self.n_parts
         self.n_workers = min(self.n_workers, self.n_tasks)
         return 0

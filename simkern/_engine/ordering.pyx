@@ -8,7 +8,7 @@ from simkern._engine.memory cimport reserve
 
 cdef enum:
     FEW = 16  # are sorted by insertion
-    N_BINS = 512
+    MOST_BINS = 512
 
 
 # Cuts the range of the upper bounds into equal bins. -inf falls in the first.
@@ -33,19 +33,20 @@ cdef inline Py_ssize_t bin_of(Bins bins, const Candidate* item) noexcept nogil:
 
 cdef Candidate cutoff(Candidate* items, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
     """A place in the order that at least k of n >= k items reach, and not many more."""
-    cdef Bins bins = fit_bins(items, n, N_BINS)
-    cdef uint32_t counts[N_BINS]
+    cdef Py_ssize_t n_bins = min(2 * n, <Py_ssize_t>MOST_BINS)
+    cdef Bins bins = fit_bins(items, n, n_bins)
+    cdef uint32_t counts[MOST_BINS]
     cdef Py_ssize_t i, last = -1, n_reached = 0
     cdef Candidate edge
     if bins.scale and n < 1 << 30:
-        memset(counts, 0, sizeof(counts))
+        memset(counts, 0, n_bins * sizeof(uint32_t))
         for i in range(n):
             counts[bin_of(bins, &items[i])] += 1
         while n_reached < k:
             last += 1
             n_reached += counts[last]
         edge = Candidate(bins.low + (last + 1.001) / bins.scale, 0, 0)
-        if bin_of(bins, &edge) == last + 1 < N_BINS and n_reached + counts[last + 1] <= k + k // 4:
+        if bin_of(bins, &edge) == last + 1 < n_bins and n_reached + counts[last + 1] <= k + k // 4:
             return edge
     select(items, n, k - 1)
     return items[k - 1]
@@ -64,7 +65,7 @@ cdef void quicksort(Candidate* items, Py_ssize_t n) noexcept nogil:
 
 cdef void sort(Candidate* items, Py_ssize_t n, Buffer* scratch) noexcept nogil:
     cdef Py_ssize_t i, place, start = 0, n_bins = 2 * n
-    cdef Bins bins = fit_bins(items, n, n_bins) if 3 * FEW < n < 1 << 30 else Bins(0, 0)
+    cdef Bins bins = fit_bins(items, n, n_bins) if FEW < n < 1 << 30 else Bins(0, 0)
     if not bins.scale or not reserve(scratch, n * sizeof(Candidate) + n_bins * sizeof(uint32_t)):
         quicksort(items, n)
         return

@@ -183,7 +183,7 @@ cdef Status fill_block(
     cdef double squares
     cdef Py_ssize_t stride = round_up(block.rows.count, MAX_PANEL_ROWS), panel = kernels.panel_rows
     # A dense column costs the time of about this many scattered entries.
-    cdef Py_ssize_t frequent = stride * size // 40
+    cdef Py_ssize_t frequent = stride * size // 36
     for slot in range(block.n_slots):
         place = &block.places[slot]
         if place.count > frequent:

@@ -69,7 +69,11 @@ cdef class Scorer:
         cdef const Row* x = &desk.x
         cdef const Row* y = &desk.y
         self.x.load(i, &desk.x)
-        cdef double total = score_in_place(self, x, j) if self.reads_in_place else NAN
+        cdef double total = NAN
+        if self.reads_in_place:
+            total = score_in_place(self, x, j)
+        elif self.x.listed and self.metric.form == UNIT:
+            total = score_listed_cosine(self, desk, j)
         if total == total:
             return total
         self.y.load(j, &desk.y)
@@ -113,6 +117,7 @@ cdef class Scorer:
             return row.total
         cdef Row zeros = row[0]
         zeros.columns, zeros.values = row.columns + row.count, row.values + row.count
+        zeros.count = 0
         cdef Pair pair = align(self, desk, row, &zeros)
         return reduce(self, &pair)
 
@@ -142,6 +147,16 @@ cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexc
     return self.metric.distance(total) if is_in_range(self, total) else NAN
 
 
+cdef inline double score_listed_cosine(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
+    """Takes row j's length from the lanes of its product, which spares dealing it twice."""
+    self.y.load_as_stored(j, &desk.y)
+    cdef Pair pair = align(self, desk, &desk.x, &desk.y)
+    cdef double product = reduce(self, &pair)
+    pair.x = pair.y
+    cdef double length = reduce(self, &pair)
+    return angular(product, desk.x.squared_length, length) if needs_no_scaling(length) else NAN
+
+
 cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
     return self.kernels.reduce(&pair.terms, pair.x, pair.y, pair.n, self.x.compensated)
 
@@ -163,28 +178,31 @@ cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noex
 
 
 cdef Py_ssize_t deal_union(
-    Desk* desk, const Row* x, const Row* y, const double* weights
+    Desk* desk, const Row* x_row, const Row* y_row, const double* weights
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, j = 0, place
-    cdef int64_t column = min(x.columns[0], y.columns[0])
-    cdef bint in_x, in_y
+    cdef Row x = x_row[0], y = y_row[0]  # copies, which the stores cannot alias
+    cdef double* x_lanes = desk.x_lanes
+    cdef double* y_lanes = desk.y_lanes
+    cdef Py_ssize_t i = 0, j = 0, place, in_x, in_y
+    cdef int64_t column
     cdef Dealer dealer
     start_dealing(&dealer)
-    while column != INT64_MAX:
-        # Multiplying by the flags keeps an unpredictable branch out of the loop.
+    while i + j < x.count + y.count:
+        # A flag of 0 reads the zero at the end of the list, so nothing branches.
         in_x, in_y = x.columns[i] <= y.columns[j], y.columns[j] <= x.columns[i]
+        column = min(x.columns[i], y.columns[j])
         place = deal(&dealer, column)
-        desk.x_lanes[place], desk.y_lanes[place] = in_x * x.values[i], in_y * y.values[j]
+        x_lanes[place] = x.values[x.count - ((x.count - i) & -in_x)]
+        y_lanes[place] = y.values[y.count - ((y.count - j) & -in_y)]
         if weights:
             desk.weight_lanes[place] = weights[column]
         if x.remainders:
-            desk.x_lanes[place] = (desk.x_lanes[place] - desk.y_lanes[place]) + (
+            x_lanes[place] = (x_lanes[place] - y_lanes[place]) + (
                 (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
             )
-            desk.y_lanes[place] = 0
+            y_lanes[place] = 0
         i += in_x
         j += in_y
-        column = min(x.columns[i], y.columns[j])
     return dealt_length(&dealer)
 
 

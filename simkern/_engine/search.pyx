@@ -29,7 +29,7 @@ cnp.import_array()
 
 cdef enum:
     PILE_BYTES = 4 << 20  # for a worker
-    LEAST_K_TO_GUESS = 64
+    LEAST_K_TO_GUESS = 48
     CANDIDATE_COST = 8  # nanoseconds to bound and file a row that passes a screen
 
 
@@ -43,8 +43,9 @@ cdef class Search(Job):
     A second such sweep serves the queries whose limits were guessed too low."""
 
     cdef Screen screen
-    cdef Screen fallback
-    cdef bint screen_failed
+    cdef Screen fallback  # made once the screen has failed
+    cdef double fallback_cost  # for a pair; 0 if there is nothing to fall back on
+    cdef Corpus corpus
     cdef Scorer scorer
     cdef Arena arena
     cdef list collector_list
@@ -111,24 +112,38 @@ cdef class Search(Job):
     ) noexcept nogil:
         """Scan with the screen until its doubts cost more than it saves, then with the fallback."""
         cdef double allowed = INFINITY
-        if not self.screen_failed:
-            if self.fallback is not None:
+        if self.fallback is None:
+            if self.fallback_cost:
                 allowed = self.doubts_allowed(step + 1)
             collector.doubts_allowed = allowed if step == 0 else INFINITY
             if self.screen.scan(worker, queries, rows, collector) != OK:
                 return OUT_OF_MEMORY
             if collector.abandoned or doubts_exceed(collector, allowed * queries.count):
-                self.screen_failed = True
+                with gil:
+                    if not self.fall_back():
+                        return OUT_OF_MEMORY
             if not collector.abandoned:
                 return OK
             collector.begin(queries, collector.adds_self)
         return self.fallback.scan(worker, queries, rows, collector)
 
+    cdef bint fall_back(self) noexcept:
+        cdef Screen fallback
+        try:
+            fallback = self.corpus.plain_screen(self.scorer.x.rows, 1)
+            fallback.x_block = self.screen.x_block
+            fallback.allocate(self.n_workers)
+        except MemoryError:
+            return False
+        if self.fallback is None:  # another worker may have been quicker
+            self.fallback = fallback
+        return True
+
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
         """For a query. The limits start loose, so the screen has credit: what it would save on a
         share of the whole task, and some doubts for each neighbour wanted."""
         cdef double doubt_cost = CANDIDATE_COST + 0.2 * self.scorer.pair_cost
-        cdef double saving = (self.fallback.pair_cost - self.screen.pair_cost) * self.chunk_rows
+        cdef double saving = (self.fallback_cost - self.screen.pair_cost) * self.chunk_rows
         return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
 
     cdef void restore_own_distance(self, Collector collector, Slot* slot) noexcept nogil:
@@ -152,12 +167,9 @@ cdef class Search(Job):
             allowed = None
         else:
             self.screen = corpus.screen(x, n_threads)
-            self.fallback = corpus.fallback(x, n_threads)
+            self.corpus, self.fallback_cost = corpus, corpus.fallback_cost(x)
         self.divide(include_self, n_threads)
         self.screen.allocate(self.n_workers)
-        if self.fallback is not None:
-            self.fallback.x_block = self.screen.x_block
-            self.fallback.allocate(self.n_workers)
 
         self.collector_list = []
         self.collectors = <PyObject**>self.arena.take(self.n_workers * sizeof(PyObject*))
@@ -180,8 +192,6 @@ cdef class Search(Job):
         cdef Py_ssize_t x_block = clamp(
             PILE_BYTES // ((3 * self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 1024)
         )
-        if self.fallback is not None:
-            x_block = min(x_block, self.fallback.x_block)
         cdef Py_ssize_t n_blocks = ceil_div(self.n_x, x_block)
         self.n_parts = 1
         if self.n_x >= 24 * self.n_workers or screen.y_block >= self.n_y or include_self:

@@ -232,6 +232,6 @@ cdef Screen sparse_screen(Metric metric, Rows x, Rows y, Postings postings):
     screen.metric, screen.postings, screen.kernels = metric, postings, postings.kernels
     screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
     screen.terms = shared_terms(metric, &screen.factor)
-    screen.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)
+    screen.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 512)
     screen.y_block, screen.pair_cost = postings.block_rows, overlap_pair_cost(metric, x, y)
     return screen

@@ -198,7 +198,7 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     """The tile for these rows, in float32 if `single` permits it; None if no tile is exact."""
     cdef Tiles tiles = Tiles.__new__(Tiles)
     tiles.bind(metric, x, y)
-    tiles.terms, tiles.finish = metric.terms, metric.finish
+    tiles.terms, tiles.finish, tiles.takes_any_rows = metric.terms, metric.finish, True
 
     # Float32 lanes count exactly up to 2**24.
     cdef bint counts_fit = metric.is_count() and metric.n_columns < 1 << 24
