@@ -85,10 +85,9 @@ cdef class Matrix(Job):
         if self.has_function:
             self.blocks.kernels.finish(&self.function, block, block)
         if self.blocks.kernels != self.target:
-            convert_block(
-                block, self.blocks.kernels, self.workers[worker].narrowed, block.stride, self.target
-            )
-            block.values = self.workers[worker].narrowed
+            narrowed = self.workers[worker].narrowed
+            convert_block(block, self.blocks.kernels, narrowed, self.blocks.y_block, self.target)
+            block.values, block.stride = narrowed, self.blocks.y_block
         self.store(block, strip.start, y_rows.start)
         return OK
 
