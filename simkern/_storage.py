@@ -55,7 +55,7 @@ class Contents(NamedTuple):
 
 def write_file(path: PathLike, kind: str, contents: Contents) -> None:
     """Replace the file at `path` in one step. The arrays may have any layout and byte order."""
-    with _replacing(path) as file:
+    with replacing(path) as file:
         header = _encode_header(kind, contents)
         file.seek(_PREAMBLE_SIZE)
         file.write(header)
@@ -123,7 +123,7 @@ def _encode_array(array: NDArray[Any] | Selection, position: int) -> Iterator[by
 
 
 @contextmanager
-def _replacing(path: PathLike) -> Iterator[BinaryIO]:
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once it is complete and on the disk."""
     target = Path(path).resolve()  # a symbolic link stays one
     if target.exists() and not target.is_file():
@@ -138,6 +138,8 @@ def _replacing(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
+        if error.filename not in (None, os.fspath(draft)):  # it is about another file
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)

@@ -1,0 +1,6 @@
+"""``python -m simkern``."""
+
+from simkern.cli import main
+
+if __name__ == "__main__":
+    main()
