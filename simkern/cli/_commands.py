@@ -125,7 +125,9 @@ def knn(
     required=True,
     help="For the kept records: a file of the inputs' format, or .jsonl.",
 )
-@click.option("--report", type=OUTPUT, help="For a table of what was dropped, and for which record.")
+@click.option(
+    "--report", type=OUTPUT, help="For a table of what was dropped, and for which record."
+)
 @click.option("--threshold", type=SHARE, default=0.8, help="The least Jaccard similarity.")
 @click.option("--recall", type=SHARE, default=0.99, help="The chance that a duplicate is found.")
 @options.shingling(5, "word")
@@ -298,7 +300,9 @@ def search(
 @commands.command()
 @options.files
 @click.option("--time-column", default="date", metavar="NAME", help="When a record appeared.")
-@click.option("--source-column", metavar="NAME", help="Who published it.  [default: source, if any]")
+@click.option(
+    "--source-column", metavar="NAME", help="Who published it.  [default: source, if any]"
+)
 @click.option("--day-first/--month-first", default=None, help="How to read 01/02/2016.")
 @click.option("--min-words", type=COUNT, default=3, help="The shortest quotation.")
 @click.option("--min-mentions", type=COUNT, default=5, help="The fewest mentions of a thread.")

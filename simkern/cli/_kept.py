@@ -61,7 +61,9 @@ class KeptRecords:
         """With the first file's header, and its separator: decimal commas go with semicolons."""
         for file, header in list(self.records.headers.items())[:1]:
             alike = file.format == self.format and header.separator in SEPARATORS
-            writer = sheet_writer(text, header.separator if alike else SEPARATOR_OF[str(self.format)])
+            writer = sheet_writer(
+                text, header.separator if alike else SEPARATOR_OF[str(self.format)]
+            )
             writer.writerow(header.cells)
             names = field_names(header)
             for fields in rows:

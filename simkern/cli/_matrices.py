@@ -225,7 +225,9 @@ def _from_arrow(path: Path, name: str, column: Any) -> NDArray[Any]:
                 f"{path}, row {odd[0] + 1}: {lengths[odd[0]]} numbers, "
                 f"but the first row has {width}"
             )
-    values: NDArray[Any] = (compute.list_flatten(column) if _holds_lists(column) else column).to_numpy()
+    values: NDArray[Any] = (
+        compute.list_flatten(column) if _holds_lists(column) else column
+    ).to_numpy()
     if values.dtype.kind not in "biuf":
         raise InputError(
             f"{path}: column {name!r} holds {column.type}, not numbers; "
