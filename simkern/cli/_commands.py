@@ -189,11 +189,17 @@ def match(
     check_format(output)
     left = right = Records([file], **how)
     if choices:
-        right = Records([choices], **how | {"column": choices_column or how["column"]})
+        how["column"] = choices_column or how["column"]
+        right = Records([choices], **how)
     outputs = _outputs([left, right], output)
     ids, texts = left.load()
     choice_ids, choice_texts = right.load() if choices else (ids, texts)
-    settings = {"k": k, "threshold": threshold, "size": size, "unit": unit} | running(threads)
+    settings: dict[str, Any] = {
+        "k": k,
+        "threshold": threshold,
+        "size": size,
+        "unit": unit,
+    } | running(threads)
     found = text.match(texts, choice_texts if choices else None, **settings)
 
     def rows() -> Iterator[tuple[Any, ...]]:
@@ -241,7 +247,7 @@ def reuse(
     outputs = _outputs([left, right], output, html)
     ids, texts = left.load()
     source_ids, originals = right.load() if sources else (ids, texts)
-    settings = {"min_words": min_words, "all_pairs": all_pairs} | running(threads)
+    settings: dict[str, Any] = {"min_words": min_words, "all_pairs": all_pairs} | running(threads)
     found = text.find_reuse(texts, originals if sources else None, **settings)
     passages = [
         (
@@ -340,7 +346,9 @@ def memes(
         dates.append(record.text(time_column))
         places.setdefault(dates[-1], record.place)
     times = list(map(parse_dates(places, day_first).__getitem__, dates))
-    settings = {"min_words": min_words, "min_mentions": min_mentions} | running(threads)
+    settings: dict[str, Any] = {"min_words": min_words, "min_mentions": min_mentions} | running(
+        threads
+    )
     found = text.track_memes(records.texts(), times, sources or None, **settings)
 
     with outputs:

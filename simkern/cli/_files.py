@@ -87,9 +87,10 @@ def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[str]:
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Gives the file's name to what goes wrong in reading it."""
+    faults += OSError, EOFError, zlib.error
     try:
         yield
-    except (OSError, EOFError, zlib.error, *faults) as error:
+    except faults as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 

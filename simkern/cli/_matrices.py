@@ -140,7 +140,7 @@ def _load_array(path: Path) -> Any:
     with reading(path, ValueError, KeyError, BadZipFile):
         if path.suffix.lower() == ".npy":
             return np.lib.format.open_memmap(path, "r")
-        with np.lib.npyio.NpzFile(path) as arrays:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             if "format" in arrays:
                 from scipy.sparse import load_npz
 

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -65,7 +65,7 @@ class Outputs(ExitStack):
             yield text
 
     def table(
-        self, path: Path | None, columns: dict[str, type], rows: Iterable[Sequence[Any]]
+        self, path: Path | None, columns: Mapping[str, type], rows: Iterable[Sequence[Any]]
     ) -> None:
         """In the format that the path names; without one, CSV on standard output."""
         kind = format_of(path) if path else "csv"
@@ -114,7 +114,9 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if type(cell) is str and _FORMULA.match(cell) else cell
 
 
-def _write_parquet(file: BinaryIO, columns: dict[str, type], rows: Iterator[Sequence[Any]]) -> None:
+def _write_parquet(
+    file: BinaryIO, columns: Mapping[str, type], rows: Iterator[Sequence[Any]]
+) -> None:
     import pyarrow.parquet
 
     types = {int: "int64", float: "float64", str: "string"}

@@ -154,7 +154,7 @@ def offer(settings: Settings, part: Partition, candidates: Records) -> Records:
 
 def verify(settings: Settings, part: Partition, candidates: Records, offers: Records) -> Ids:
     """Two rows, of texts and of the earliest that the edges known here connect each to."""
-    earlier, later = offers.numbers
+    earlier = offers.numbers[0]
     similar = _Comparison(settings, part.at(earlier), offers.texts or []).similarity > 0
     trusted = candidates.numbers[:2].compress(candidates.numbers[2] == 1, axis=1)
     members, heads = _connect(np.hstack([trusted, offers.numbers.compress(similar, axis=1)]))
