@@ -3,7 +3,11 @@
 cimport numpy as cnp
 from libc.string cimport memset
 
+from simkern._scratch import scratch_array
+
 cnp.import_array()
+
+cdef Py_ssize_t SMALL = 1 << 20  # bytes that are not worth a call to Python
 
 
 cdef class Arena:
@@ -17,7 +21,10 @@ cdef class Arena:
 
     cdef void* take(self, Py_ssize_t n_bytes) except NULL:
         cdef cnp.npy_intp size = n_bytes + 2 * CACHE_LINE
-        block = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        if size < SMALL:
+            block = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        else:
+            block = scratch_array(size, "u1")
         self.blocks.append(block)
         return <void*>((<size_t>cnp.PyArray_DATA(block) | (CACHE_LINE - 1)) + 1)
 

@@ -14,6 +14,7 @@ from simkern._kernels.tables cimport Span
 import numpy as np
 
 from simkern._engine.sets import UnmetConditions
+from simkern._scratch import scratch_array
 
 cnp.import_array()
 
@@ -96,7 +97,7 @@ cdef Sets gather(cnp.ndarray members, cnp.ndarray starts, sizes, n_columns, n_th
     np.cumsum(sizes, out=offsets[1:])
     cdef Gathering job = Gathering.__new__(Gathering)
     job.source, job.starts = cnp.PyArray_BYTES(members), <const int64_t*>cnp.PyArray_DATA(starts)
-    unfilled = Sets(offsets, np.empty(offsets[len(sizes)], members.dtype), n_columns)
+    unfilled = Sets(offsets, scratch_array(offsets[len(sizes)], members.dtype), n_columns)
     job.plan(unfilled, 10, 1, n_threads)
     job.run()
     return job.sets

@@ -1,20 +1,24 @@
 """Near-duplicate texts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern._bands import Banding
 from simkern._duplicates import Links, banding_for, components, representatives
 from simkern._engine.band_join import have_candidates
+from simkern._engine.sets import Sets
 from simkern._minhash import as_seed
 from simkern._row_arrays import offsets_of
-from simkern._set_input import MAX_JOINED, concatenate, joinable
+from simkern._scratch import join_arrays, spilling
+from simkern._set_input import MAX_JOINED, joinable
 from simkern._similar_pairs import as_share
 from simkern._table import Table
-from simkern.text._tokens import read_shingles
+from simkern.text._held import HeldTexts
+from simkern.text._tokens import Tokens, read_shingles
 
 _LINKAGES = {"representative": representatives, "connected": components}
 
@@ -48,7 +52,7 @@ def find_duplicates(
     Parameters
     ----------
     texts : iterable of str
-        Read once, and held until the call returns.
+        Read once. An iterator with more than 64 MB of texts is kept in temporary files.
     threshold : float, default 0.8
         Above 0 and at most 1.
     size, unit
@@ -87,28 +91,51 @@ def find_duplicates(
     read = partial(read_shingles, name="texts", n_threads=n_threads, size=size, unit=unit)
 
     # Most texts have no candidate, so only the others are shingled again, sorted and compared.
-    held: list[str] = []
+    with HeldTexts(texts) as held:
+        batches = read(texts, progress=progress, distinct=False)
+        rows, keys, wordless = _sketch(batches, held, banding, seed, n_threads)
+        with spilling(held.spilled):
+            sets = _join(read(held.select(rows), distinct=True))
+            found, alike = _LINKAGES[linkage](Links(sets, keys, threshold, n_threads))
+        leaders, similarity = np.arange(held.count, dtype=np.int64), np.ones(held.count)
+        leaders[rows], similarity[rows] = rows[found], alike
+        first_seen: dict[str, int] = {}
+        leaders[wordless] = list(map(first_seen.setdefault, held.select(wordless), wordless))
+    return Duplicates(leaders == np.arange(held.count), leaders, similarity)
+
+
+def _sketch(
+    batches: Iterable[Tokens],
+    held: HeldTexts,
+    banding: Banding | None,
+    seed: int,
+    n_threads: int | None,
+) -> tuple[NDArray[np.intp], NDArray[np.uint32] | None, NDArray[np.intp]]:
+    """The texts that have a candidate, their band keys, and the texts without a word."""
     sizes, keys = [], []
-    for batch in read(texts, progress=progress, distinct=False):
-        held += batch.texts
-        if len(held) > MAX_JOINED:
+    for batch in batches:
+        held.add(batch.texts)
+        if held.count > MAX_JOINED:
             raise ValueError(f"texts must be at most {MAX_JOINED:,} strings")
         sizes.append(batch.sets.sizes)
         if banding is not None:
             keys.append(banding.keys(batch.sets, seed, n_threads))
     n_shingles = np.concatenate(sizes)
-    rows, row_keys = np.flatnonzero(n_shingles), None
-    if banding is not None:
-        keys = [np.concatenate(keys, axis=1)]
-        rows = np.flatnonzero(have_candidates(offsets_of(n_shingles), keys[0], n_threads))
-        row_keys = keys.pop().take(rows, axis=1)
-    compared = map(held.__getitem__, rows.tolist())
-    sets = joinable(concatenate([batch.sets for batch in read(compared, distinct=True)]))
+    wordless = np.flatnonzero(n_shingles == 0)
+    if banding is None:
+        return np.flatnonzero(n_shingles), None, wordless
+    keys = [np.concatenate(keys, axis=1)]
+    rows = np.flatnonzero(have_candidates(offsets_of(n_shingles), keys[0], n_threads))
+    return rows, keys[0].take(rows, axis=1), wordless
 
-    leaders, similarity = np.arange(len(held), dtype=np.int64), np.ones(len(held))
-    found, similarity[rows] = _LINKAGES[linkage](Links(sets, row_keys, threshold, n_threads))
-    leaders[rows] = rows[found]
-    first_seen: dict[str, int] = {}
-    wordless = np.flatnonzero(n_shingles == 0).tolist()
-    leaders[wordless] = [first_seen.setdefault(held[row], row) for row in wordless]
-    return Duplicates(leaders == np.arange(len(held)), leaders, similarity)
+
+def _join(batches: Iterable[Tokens]) -> Sets:
+    sizes = []
+
+    def members() -> Iterator[NDArray[np.uint64]]:
+        for batch in batches:
+            sizes.append(batch.sets.sizes)
+            yield batch.hashes
+
+    joined = join_arrays(members(), np.uint64)
+    return joinable(Sets(offsets_of(np.concatenate(sizes)), joined))
