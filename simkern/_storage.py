@@ -130,7 +130,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         raise ValueError(f"cannot save to {os.fspath(path)!r}: it is not a regular file")
     draft = target.with_name(f".simkern-{secrets.token_hex(8)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "xb", buffering=_PIECE) as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file

@@ -5,8 +5,9 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -68,7 +69,7 @@ def find_inputs(paths: Iterable[Path], formats: tuple[str, ...]) -> list[Input]:
 
 def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[str]:
     """Lines with their ends as written, and without a byte-order mark."""
-    opener = gzip.open if is_gzipped(path) else open
+    opener: Any = gzip.open if is_gzipped(path) else partial(open, buffering=2**18)
     n_read = 0
     with reading(path), opener(path, "rt", encoding=encoding, newline=newline) as file:
         try:

@@ -19,6 +19,7 @@ from simkern.cli._sheets import SEPARATORS, Layout, Sheet, find_column, fold, re
 _FORMATS = ("npy", "npz", "csv", "tsv", "jsonl", "parquet")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+")
+_LABELS_HINT = "if it holds labels, give it as --id-column, or the others as --column"
 
 
 class Matrix(NamedTuple):
@@ -91,6 +92,8 @@ class MatrixReader(NamedTuple):
 
         chosen = [names[i] for i in positions]
         values = _to_floats(numbers(), chosen)
+        if id_column and ids and "total" in fold(ids[-1]) and _ends_in_sums(values):
+            raise InputError(f"{file.path}: the last row, {ids[-1]!r}, sums the others; remove it")
         return Matrix(values, ids if id_column else None, chosen if has_header else None)
 
     def _is_header(self, place: str, cells: list[str]) -> bool:
@@ -196,13 +199,17 @@ def _to_floats(rows: Iterable[tuple[str, list[Any]]], names: list[str]) -> NDArr
     return np.array(values).reshape(n_rows, len(names))
 
 
+def _ends_in_sums(values: NDArray[np.float64]) -> bool:
+    return len(values) > 2 and np.allclose(values[:-1].sum(axis=0), values[-1], rtol=0.01)
+
+
 def _spelled_number(place: str, name: str, cell: Any) -> float:
     try:
         return float(str(cell).replace(",", ".").replace("−", "-"))
     except ValueError:
         raise InputError(
             f"{place}: column {name!r} has {str(cell)[:40]!r}, which is not a plain number; "
-            "name a column of labels with --id-column, or each column of numbers with --column"
+            + _LABELS_HINT
         ) from None
 
 
@@ -230,7 +237,6 @@ def _from_arrow(path: Path, name: str, column: Any) -> NDArray[Any]:
     ).to_numpy()
     if values.dtype.kind not in "biuf":
         raise InputError(
-            f"{path}: column {name!r} holds {column.type}, not numbers; "
-            "name a column of labels with --id-column, or each column of numbers with --column"
+            f"{path}: column {name!r} holds {column.type}, not numbers; " + _LABELS_HINT
         )
     return values.reshape(len(column), width)

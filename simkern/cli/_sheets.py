@@ -29,6 +29,15 @@ class Layout(NamedTuple):
         """Not counting empty cells."""
         return sum(map(bool, self.cells))
 
+    def is_a_header_for(self, other: "Layout") -> bool:
+        """As opposed to a title, which has fewer cells, or a space after each of its commas."""
+        return (
+            self.line < other.line
+            and (self.separator, len(self.cells)) == (other.separator, len(other.cells))
+            and self.width >= max(other.width, 2)
+            and (other.spaced or not self.spaced)
+        )
+
 
 class Sheet:
     def __init__(self, path: Path, encoding: str) -> None:
@@ -53,13 +62,8 @@ class Sheet:
             return None
         naming = [row for row in layouts if fold(column) in map(fold, row.cells)]
         header = max(naming, key=lambda row: (row.width, -row.line, len(row.cells)), default=None)
-        # Below a row that is as wide, the name is only a value.
-        if header is None or any(
-            row.line < header.line
-            and row.separator == header.separator
-            and row.width >= max(header.width, 2)
-            for row in layouts
-        ):
+        # Below a row of the same build, the name is only a value.
+        if header is None or any(row.is_a_header_for(header) for row in layouts):
             line = next((row.line for row in layouts if row.width > 1), layouts[0].line)
             likeliest = max((row for row in layouts if row.line == line), key=lambda r: r.width)
             raise missing_column(f"{self.path}, line {line}", column, likeliest.cells)
@@ -83,8 +87,8 @@ class Sheet:
                 if any(map(str.strip, cells)):
                     if len(cells) < needed or any(map(str.strip, cells[width:])):
                         raise InputError(
-                            f"{self.path}, line {line}: {len(cells)} cells, "
-                            f"but line {layout.line} has {needed}"
+                            f"{self.path}, line {line}: the row's cells number {len(cells)}, "
+                            f"but those of line {layout.line} number {needed}"
                         )
                     yield line, cells[:width] + [""] * (width - len(cells))
                 line = layout.line + reader.line_num

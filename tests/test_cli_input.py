@@ -1,0 +1,208 @@
+"""Files as people save them give the same result as clean ones, or an error with its place."""
+
+import gzip
+import json
+from datetime import datetime
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from tests.cli_support import _in_temporary_folder, error, run, table, write  # noqa: F401
+
+pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+
+RECORDS = [["007", 'Thé "vert", Ltd'], ["1.10", "the\nvert; ltd"]]
+CLEAN = 'id,text\n007,"Thé ""vert"", Ltd"\n1.10,"the\nvert; ltd"\n'
+LINES = '{"id": "007", "text": "Thé \\"vert\\", Ltd"}\n{"text": "the\\nvert; ltd", "id": 1.10}'
+
+
+def records(command):
+    return [row[:2] for row in table(f"match {command}")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CLEAN),
+        ("a.CSV", "\ufeff" + CLEAN.replace('"\n', '"\r\n')),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.csv", CLEAN.replace(',"', ';"').replace("id,text", "sep=;\nID; Text ")),
+        ("a.tsv", 'text\tid\nThé "vert", Ltd\t007\n"the\nvert; ltd"\t1.10'),
+        ("a.csv", "Text,\nExport of June, 2016,by,hand\n,\n\n" + CLEAN + ",\n \n"),
+        ("a.csv", CLEAN.replace(',"', ', "').replace("id,", "id, ")),
+        ("a.csv", CLEAN.replace('"\n', '",\n').replace("text", "text,,")),
+        ("a.csv", "Saved June 2, 2016\n" + CLEAN),
+        ("a.jsonl", LINES),
+        ("a.jsonl", "\ufeff\n" + LINES.replace("\n", "\r\n \n").replace("text", "TEXT")),
+        ("a.jsonl.gz", gzip.compress(LINES.encode())),
+    ],
+)
+def test_spellings_of_one_table(name, content):
+    write(name, content)
+    assert records(name) == RECORDS
+
+
+def test_parquet_folders_lines_and_encodings():
+    pq.write_table(pa.table(list(zip(*RECORDS, strict=True)), ["Id", "Text"]), "a.parquet")
+    assert records("a.parquet") == RECORDS
+    for encoding in "cp1252", "utf-16":
+        write("a.csv", CLEAN.encode(encoding))
+        assert "--encoding" in error("match a.csv")
+        assert records(f"a.csv --encoding {encoding}") == RECORDS
+
+    for name in "docs/b.txt", "docs/a/c.md", "docs/.hidden.txt", "docs/d.png":
+        write(name, "oak\n\nelm")
+    assert records("docs") == [["a/c.md", "oak\n\nelm"], ["b.txt", "oak\n\nelm"]]
+    assert "d.png" in run("match docs").stderr
+    assert records("docs/a --lines") == [["c.md:1", "oak"], ["c.md:3", "elm"]]
+
+
+def test_one_column_has_no_separator_and_a_title_is_mentioned():
+    write("a.csv", 'Customers\n\nName\nOak, Inc\n"Elm; Ltd"\nname\n')
+    assert records("a.csv --column name") == [["0", "Oak, Inc"], ["1", "Elm; Ltd"], ["2", "name"]]
+    assert "starts on line 3" in run("match a.csv --column name").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "key;body\n1;oak\n", "line 1: no column 'text'; the columns are 'key', 'body'"),
+        ("a.csv", "id,kind\n1,image\n2,text\n3,x\n", "no column 'text'"),
+        ("a.csv", "Text,TEXT\na,b\n", "2 columns are called"),
+        ("a.csv", CLEAN + "3,oak,elm\n", "line 5: the row's cells number 3"),
+        ("a.csv", CLEAN + "3\n", "line 5: the row's cells number 1"),
+        ("a.csv", CLEAN + '3,"oak\n4,elm\n', "line 5: a cell opens with a quotation mark"),
+        ("a.csv", b"text\n" + b"oak\n" * 9000 + b"\xe9\n", "line 9002: not utf-8"),
+        ("a.jsonl", LINES + '\n{"text": "oa', "line 3: not JSON"),
+        ("a.jsonl", LINES + '\n{"body": "oak"}', "line 3: no column 'text'"),
+        ("a.jsonl", '{"text": ["oak"]}', "line 1: 'text' holds a list"),
+        ("a.jsonl", '"oak"', "line 1: each line must hold one JSON object"),
+        ("a.jsonl.gz", gzip.compress(LINES.encode())[:-9], "a.jsonl.gz: Compressed file ended"),
+        ("a.parquet", "oak", "a.parquet: "),
+        ("a.xlsx", "oak", "must end in one of .csv"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_bad_records_name_their_place(name, content, message):
+    write(name, content)
+    assert message in error(f"match {name}")
+
+
+ROWS = np.array([[0.5, 1], [3.5, 5], [0.5, -1]])
+NEAREST = [["0", "1", "2", "2.0"], ["1", "1", "0", "5.0"], ["2", "1", "0", "2.0"]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0.5,1\n3.5,5\n.5,-1e0",
+        "Sizes\n\nx;y\r\n0,5;1\r\n;\r\n3,5;5\r\n0,5;−1\r\n",
+        "Sizes,\n0.5,1,\n3.5,5,\n0.5,-1,\n",
+        ",0,1\n0,0.5,1\n1,3.5,5\n2,0.5,-1\n",
+        "x\tID\ty\n0.5\t0\t1\n3.5\t1\t5\n0.5\t2\t-1\n",
+    ],
+)
+def test_spellings_of_one_matrix(content):
+    write("a.csv", content)
+    assert table("knn a.csv -k 1") == NEAREST
+
+
+def test_formats_of_one_matrix():
+    np.save("a.npy", ROWS)
+    np.savez("dense.npz", ROWS)
+    sparse.save_npz("sparse.npz", sparse.csr_array(ROWS))
+    pq.write_table(pa.table({"x": ROWS[:, 0], "y": ROWS[:, 1]}), "columns.parquet")
+    pq.write_table(pa.table({"text": list("abc"), "vector": ROWS.tolist()}), "lists.parquet")
+    write("a.jsonl", "".join(json.dumps({"t": "a", "v": row}) + "\n" for row in ROWS.tolist()))
+    for name in "a.npy dense.npz sparse.npz columns.parquet lists.parquet a.jsonl".split():  # noqa: SIM905
+        assert table(f"knn {name} -k 1") == NEAREST
+
+
+def test_columns_are_chosen_and_paired_by_name():
+    write("a.csv", "name,x,y\n007,1,9\n")
+    write("b.csv", "Y,Name,X\n1,far,9\n9,near,1\n")
+    assert "line 2: column 'name'" in error("knn b.csv").lower()
+    assert table("knn a.csv b.csv -k 1 --id-column name") == [["007", "1", "near", "0.0"]]
+    assert table("knn a.csv b.csv -k 1 --column x") == [["0", "1", "1", "0.0"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x;y\n1,234;5\n2,500;6\n", "line 2: '1,234' may have a decimal comma"),
+        ("x;y\n1.5;5\n2,5;6\n", "line 3: '2,5' may have a decimal comma"),
+        ("x,y\n1,2\n3,\n", "line 3: column 'y' has ''"),
+        ("1,oak\n3,4\n", "line 1: column '2' has 'oak'"),
+        ("x,y\n1,2\n3,nan\n", "line 3: a number is NaN"),
+        ("0,1,2\n4,5,6\n", "--header or --no-header"),
+        ("id,x\na,1\nb,2\nTotal,3\n", "'Total', sums the others"),
+        ("", "the file is empty"),
+    ],
+)
+def test_bad_numbers_name_their_place(content, message):
+    write("a.csv", content)
+    assert message in error("knn a.csv")
+
+
+def test_bad_arrays_name_their_file():
+    np.save("a.npy", ROWS)
+    for rows, message in [
+        (np.array([[1], [np.nan]]), "b.npy: the array contains NaN in row 1"),
+        (np.zeros((2, 3)), "a.npy has 2 columns, but b.npy has 3"),
+        (np.array([[None]]), "b.npy: "),  # a pickle is never loaded
+    ]:
+        np.save("b.npy", rows)
+        assert message in error("knn a.npy b.npy")
+    pq.write_table(pa.table({"v": [[1, 2], [3]]}), "a.parquet")
+    assert "row 2: 1 numbers" in error("knn a.parquet")
+
+
+def peak_of(dates, options=""):
+    rows = (f'{date};He said "oaks grow slowly" again\n' for date in dates)
+    write("a.csv", "Date;Text\n" + "".join(rows))
+    return f"memes a.csv --min-mentions 1 {options}"
+
+
+@pytest.mark.parametrize(
+    ("dates", "options"),
+    [
+        (["2016-06-01", "2016-06-02", "2016-06-13"], ""),
+        (["01.06.2016", "02.06.2016", "13.06.2016"], ""),
+        (["6/1/16", "6/2/16 12:00 AM", "6/13/16"], ""),
+        (["02/06/2016"], "--day-first"),
+        (["06/02/2016"], "--month-first"),
+        (["2016/06/02"], "--day-first"),
+        *(
+            ([date], "")
+            for date in (
+                "June 2, 2016",
+                "2-Jun-16",
+                "20160602",
+                "1464825600",
+                "1464825600000",
+                "2016-06-02T02:00+02:00",
+                "Thu, 02 Jun 2016 00:00:00 GMT",
+            )
+        ),
+    ],
+)
+def test_spellings_of_dates(dates, options):
+    ((*_, peak),) = table(peak_of(dates, options))
+    assert datetime.fromisoformat(peak) == datetime(2016, 6, 2)
+
+
+@pytest.mark.parametrize(
+    ("dates", "options", "message"),
+    [
+        (["2016-06-01", "01/02/2016"], "", "line 3: '01/02/2016' may be 01 February or 02 January"),
+        (["13/01/2016", "01/13/2016", "01/02/2016"], "", "line 4: '01/02/2016' may be"),
+        (["13/01/2016"], "--month-first", "does not have the month first"),
+        (["June 2016"], "", "line 2: 'June 2016' is not a whole date"),
+        (["42534"], "", "is not a whole date"),
+        (["2 June 2016 10:00 XYZ"], "", "time zone"),
+        ([""], "", "line 2"),
+    ],
+)
+def test_doubtful_dates_name_their_place(dates, options, message):
+    assert message in error(peak_of(dates, options))
