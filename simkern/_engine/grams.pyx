@@ -131,7 +131,7 @@ cdef class Grams(Job):
         if self.phase == SORT:
             sort_chunk(self, task, scratch)
         elif self.phase == MATCH:
-            match_part(self, task, self.tables + self.table_bounds[task] if self.tables else scratch)
+            match_part(self, task, scratch)
         elif self.phase == COLLECT:
             collect_chunk(self, task)
         else:
@@ -157,7 +157,8 @@ cdef Py_ssize_t hash_chunk(
     cdef const int32_t* known = NULL if job.shorter is None else job.shorter.first
     cdef Py_ssize_t size = job.size, start = chunk * CHUNK, n = 0, k, streak
     cdef Py_ssize_t end = min(start + CHUNK + size - 1, job.words.n_words)
-    cdef Py_ssize_t text = text_at(job.words, start), extra = size - job.shorter.size if known else 0
+    cdef Py_ssize_t text = text_at(job.words, start)
+    cdef Py_ssize_t extra = size - job.shorter.size if known else 0
     while bounds[text] < end:
         streak = 0
         if known:
@@ -210,13 +211,14 @@ cdef inline uint64_t* find_slot(uint64_t* table, uint64_t n_slots, uint64_t entr
     return table + slot
 
 
-cdef void match_part(Grams job, Py_ssize_t part, uint64_t* table) noexcept nogil:
+cdef void match_part(Grams job, Py_ssize_t part, uint64_t* scratch) noexcept nogil:
     """Replace each entry's hash by the lower half of the first entry that had it, or by 0."""
     cdef uint64_t n_slots = job.table_bounds[part + 1] - job.table_bounds[part]
     cdef uint64_t entry, held
     cdef uint64_t* entries
     cdef uint64_t* slot
     cdef Py_ssize_t chunk, ahead, k
+    cdef uint64_t* table = job.tables + job.table_bounds[part] if job.tables else scratch
     memset(table, 0, 8 * n_slots)
     for chunk in range(job.n_chunks):
         prefetch_line(ends_of(job, min(chunk + LOOKAHEAD, job.n_chunks - 1)) + part)

@@ -260,7 +260,8 @@ cdef bint align_seeds(Finder job, Worker* worker, Py_ssize_t text) noexcept nogi
     job.sort(order, worker.n_seeds, NULL)
 
     cdef Reach* reach = <Reach*>memset(worker.reach.data, 0, (end - start) * sizeof(Reach)) - start
-    cdef Passage limits = Passage(start, end, 0, 0, 0), last = Passage(0, 0, 0, 0, 0)
+    cdef Passage limits = Passage(start, end, 0, 0, 0)
+    cdef Passage last = Passage(0, 0, 0, 0, 0)  # spares a passage that is too short a second try
     cdef Py_ssize_t source = NOWHERE
     cdef Seed seed
     cdef bint keep
@@ -271,7 +272,8 @@ cdef bint align_seeds(Finder job, Worker* worker, Py_ssize_t text) noexcept nogi
             if not report(job, worker, reach):
                 return False
         if reach[seed.start].aligned >= seed.end or (
-            last.start <= seed.start and seed.end <= last.end and seed.source_start < last.source_end
+            last.start <= seed.start and seed.end <= last.end
+            and seed.source_start < last.source_end
         ):
             continue
         if seed.source_start >= limits.source_end:

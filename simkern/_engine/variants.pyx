@@ -4,7 +4,9 @@ Phrases come longest first. One *links* to an earlier one if it is an excerpt of
 share SHARED_WORDS words in a row. It joins the thread that most of its links lead to.
 
 An excerpt may be one edit away, which leaves one of its halves whole. So its candidates are the
-phrases that hold the rarest gram of either half.
+phrases that hold the rarest gram of either half. A phrase too short for that must match exactly,
+and would stray from its thread over one loose word; so it follows a far commoner phrase that is
+one word shorter.
 """
 
 cimport numpy as cnp
@@ -25,7 +27,8 @@ cdef enum:
     # The phrases that one gram leads to. More would cost time by the square of a thread's size.
     MOST_CANDIDATES = 64
     MOST_SHARERS = 8
-    STOCK_THREADS = 3
+    STOCK_THREADS = 3  # a phrase with links to so many, and a majority for none, is left out
+    FAR_COMMONER = 3  # times
     PHRASES_PER_STEP = 256
 
 # Read from a table, the bits let the loop over a phrase's words vectorise.
@@ -64,11 +67,12 @@ cdef class Threader(Job):
             link_to_sharers(self, phrase)
             link_to_wholes(self, phrase)
             self.threads[phrase] = choose_thread(self, phrase)
+            attract_padded(self, phrase)
         return OK
 
 
 def thread_phrases(Words phrases, cnp.ndarray mentions, n_threads):
-    """For each phrase, the first phrase of its thread; or -1 for a stock phrase."""
+    """For each phrase, a number that its thread shares; or -1 for a stock phrase."""
     cdef Threader job = Threader()
     cdef Arena arena = Arena()
     cdef Py_ssize_t size, k
@@ -90,7 +94,8 @@ def thread_phrases(Words phrases, cnp.ndarray mentions, n_threads):
     owners = np.arange(phrases.n_texts, dtype=np.int32).repeat(lengths)
     threads = np.empty(phrases.n_texts, np.int32)
     job.phrases, job.mentions = phrases, <const int64_t*>cnp.PyArray_DATA(mentions)
-    job.owners, job.threads = <int32_t*>cnp.PyArray_DATA(owners), <int32_t*>cnp.PyArray_DATA(threads)
+    job.owners = <const int32_t*>cnp.PyArray_DATA(owners)
+    job.threads = <int32_t*>cnp.PyArray_DATA(threads)
     job.tallies = <Tally*>arena.zeros(phrases.n_texts * sizeof(Tally))
     job.linked = <int32_t*>arena.take(4 * phrases.n_texts)
     job.n_tasks = job.n_workers = 1
@@ -180,6 +185,24 @@ cdef int32_t choose_thread(Threader job, Py_ssize_t phrase) noexcept nogil:
             best, chosen = tally[0], job.linked[k]
         tally.n_links = tally.n_mentions = 0
     job.n_linked = 0
-    if n_linked >= STOCK_THREADS and 2 * best.n_links <= n_links and 2 * best.n_mentions <= n_mentions:
-        return NOWHERE
-    return chosen
+    cdef bint has_majority = 2 * best.n_links > n_links or 2 * best.n_mentions > n_mentions
+    return chosen if has_majority or n_linked < STOCK_THREADS else NOWHERE
+
+
+cdef void attract_padded(Threader job, Py_ssize_t phrase) noexcept nogil:
+    """Draw the rare, short phrases that add one word to this into its thread."""
+    cdef const int64_t* bounds = job.phrases.bounds
+    cdef const uint32_t* codes = job.phrases.codes
+    cdef Py_ssize_t n = bounds[phrase + 1] - bounds[phrase], n_tried = 0, longer, j
+    if not GRAM <= n < 2 * GRAM - 1 or job.threads[phrase] == NOWHERE:
+        return
+    j = job.first[GRAM][bounds[phrase]]
+    while NOWHERE < j < bounds[phrase] and n_tried < MOST_CANDIDATES * (job.mentions[phrase] - 1):
+        longer = job.owners[j]
+        if (
+            bounds[longer + 1] - bounds[longer] == n + 1 and j + n <= bounds[longer + 1]
+            and job.mentions[phrase] > FAR_COMMONER * job.mentions[longer]
+            and memcmp(codes + j, codes + bounds[phrase], 4 * n) == 0
+        ):
+            job.threads[longer] = job.threads[phrase]
+        j, n_tried = job.later[GRAM][j], n_tried + 1

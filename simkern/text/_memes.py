@@ -15,6 +15,10 @@ from simkern.text._news_cycle import Memes, Mentions, Threads, middles
 # fraction of the share that their number of texts would give them.
 _BOILERPLATE_REPEATS = 5
 _BOILERPLATE_SHARE = 0.25
+# It is the title of a show or a book if so many mentions look like one, and they are not news.
+_TITLE_SHARE = 0.75
+_TITLE_WORDS = 6
+_TITLE_SPREAD = np.timedelta64(14, "D")  # the standard deviation of their times
 
 
 def track_memes(
@@ -30,7 +34,8 @@ def track_memes(
     """Gather the quotations in dated texts into threads of variants.
 
     The method is that of Leskovec, Backstrom and Kleinberg, "Meme-tracking and the dynamics of
-    the news cycle" (2009). Stock phrases, and boilerplate that one source repeats, are left out.
+    the news cycle" (2009). Stock phrases, titles of works, and boilerplate that one source
+    repeats are left out.
 
     Parameters
     ----------
@@ -56,7 +61,7 @@ def track_memes(
 
     Examples
     --------
-    >>> texts = ['He said "we choose to go to the Moon".', 'Why "go to the Moon"?', "“Go to the moon”"]
+    >>> texts = ['"We choose to go to the Moon."', 'Why "go to the Moon"?', "“Go to the moon”"]
     >>> memes = track_memes(texts, ["1962-09-12", "1962-09-13", "1962-09-20"], min_mentions=2)
     >>> memes.threads.phrase[0], int(memes.threads.mentions[0])
     ('go to the Moon', 3)
@@ -81,7 +86,13 @@ def track_memes(
 
     n_mentions = np.bincount(thread)
     n_sources, is_boilerplate = _survey_sources(thread, publishers[text], np.bincount(publishers))
-    chosen = np.flatnonzero((n_mentions >= min_mentions) & ~is_boilerplate)
+    n_sources *= sources is not None
+    wanted = (n_mentions >= min_mentions) & ~is_boilerplate
+    labels, looks_like_title = np.empty(len(threads), object), np.zeros(len(threads), bool)
+    needed = np.flatnonzero(np.bincount(spelling, wanted[thread]))
+    labels[needed] = [_trimmed(quoted.spellings[k]) for k in needed.tolist()]
+    looks_like_title[needed] = list(map(_looks_like_title, labels[needed]))
+    chosen = np.flatnonzero(wanted & ~_are_titles(thread, looks_like_title[spelling], moments[text]))
     chosen = chosen[np.argsort(-n_mentions[chosen], kind="stable")]
     rank = np.full(len(n_mentions), -1)
     rank[chosen] = np.arange(len(chosen))
@@ -91,12 +102,9 @@ def track_memes(
     text, spelling, thread = text[rows], spelling[rows], rank[thread[rows]]
     time, counts = moments[text], n_mentions[chosen]
     early, late = middles(time, counts)
-    labels = np.array([_trimmed(spelled) for spelled in quoted.spellings], object)
-    titles = labels[_most_used(thread, spelling, phrases)]
+    commonest = labels[_most_used(thread, spelling, phrases)]
     return Memes(
-        Threads(
-            titles, counts, n_sources[chosen] * (sources is not None), early + (late - early) // 2
-        ),
+        Threads(commonest, counts, n_sources[chosen], early + (late - early) // 2),
         Mentions(thread, text, labels[spelling], time, names[publishers[text]]),
         None if sources is None else publishers[text],
     )
@@ -120,6 +128,24 @@ def _survey_sources(
     expected = 1 - texts_of_source[source] / texts_of_source.sum()
     hoarded = (repeats >= _BOILERPLATE_REPEATS) & (share_of_others < _BOILERPLATE_SHARE * expected)
     return np.bincount(thread), np.bincount(thread, hoarded) > 0
+
+
+def _are_titles(
+    thread: NDArray[np.int64], looks_like_title: NDArray[np.bool_], time: NDArray[np.datetime64]
+) -> NDArray[np.bool_]:
+    n_mentions = np.bincount(thread).clip(1)
+    age = (time - time[:1]) / _TITLE_SPREAD
+    deviation = age - (np.bincount(thread, age) / n_mentions)[thread]
+    is_spread = np.bincount(thread, deviation**2) > n_mentions
+    return is_spread & (np.bincount(thread, looks_like_title) >= _TITLE_SHARE * n_mentions)
+
+
+def _looks_like_title(phrase: str) -> bool:
+    """Whether it is short, and capitalised but for little words inside it."""
+    if phrase.count(" ") >= _TITLE_WORDS or not phrase[:1].isupper() or phrase.isupper():
+        return False
+    words = phrase.split()
+    return words[-1][0].isupper() and all(len(word) < 4 or word[0].isupper() for word in words)
 
 
 def _most_used(
