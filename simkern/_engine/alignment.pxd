@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 
 
 cdef enum:
-    MATCH = 3
-    EDIT = 2
+    MATCH = 4
+    EDIT = 3
     # The edits in a row that an edge looks past: more, the more words are already aligned.
     LEAST_PATIENCE = 4
     MOST_PATIENCE = 16
@@ -23,6 +23,7 @@ cdef struct Passage:
     int32_t source_start
     int32_t source_end
     int32_t n_aligned
+    int32_t n_edits
 
 
 # The words beyond one edge of a passage, in the text and in the source.
@@ -37,6 +38,11 @@ cdef struct Advance:
     Py_ssize_t in_text
     Py_ssize_t in_source
     Py_ssize_t n_aligned
+    Py_ssize_t n_edits
+
+
+cdef inline Py_ssize_t score(Passage passage) noexcept nogil:
+    return MATCH * <Py_ssize_t>passage.n_aligned - EDIT * <Py_ssize_t>passage.n_edits
 
 
 cdef inline Py_ssize_t slide(
@@ -57,7 +63,7 @@ cdef inline Advance bridge(Beyond words, Py_ssize_t direction, Py_ssize_t patien
     cdef int64_t* paths = storage + MOST_EDITS + 1
     cdef int64_t word = 1LL << 32, none = -(1LL << 62), below, path
     cdef Py_ssize_t n_edits, k, i, run, low = 0, high = 0, most_aligned = 0
-    cdef Advance best = Advance(0, 0, 0)
+    cdef Advance best = Advance(0, 0, 0, 0)
     paths[0] = 0
     for n_edits in range(1, MOST_EDITS + 1):
         paths[low - 1] = paths[high + 1] = below = none
@@ -73,13 +79,13 @@ cdef inline Advance bridge(Beyond words, Py_ssize_t direction, Py_ssize_t patien
                 path += run * (word + 1)
                 if <int32_t>path > most_aligned:
                     most_aligned = <int32_t>path
-                    best = Advance(i + run, i + run + k, most_aligned)
+                    best = Advance(i + run, i + run + k, most_aligned, n_edits)
             paths[k] = path
         if MATCH * most_aligned > EDIT * n_edits:
             return best
         if EDIT * n_edits - MATCH * most_aligned >= EDIT * patience:
             break
-    return Advance(0, 0, 0)
+    return Advance(0, 0, 0, 0)
 
 
 cdef inline Py_ssize_t patience_after(Py_ssize_t n_aligned) noexcept nogil:
@@ -94,6 +100,7 @@ cdef inline void move_edge(
     words.n_text -= advance.in_text
     words.n_source -= advance.in_source
     passage.n_aligned += advance.n_aligned
+    passage.n_edits += advance.n_edits
 
 
 cdef inline Py_ssize_t extend(Passage* passage, Beyond* words, Py_ssize_t direction) noexcept nogil:
@@ -111,15 +118,15 @@ cdef inline Passage grow(
     const uint32_t* text, const uint32_t* source, Py_ssize_t i, Py_ssize_t j, Passage limits
 ) noexcept nogil:
     """The passage in which position i of the text lies against position j of the source."""
-    cdef Passage passage = Passage(0, 0, 0, 0, 0)
+    cdef Passage passage = Passage(0, 0, 0, 0, 0, 0)
     cdef Beyond after = Beyond(text + i, source + j, limits.end - i, limits.source_end - j)
     cdef Beyond before = Beyond(
         text + i - 1, source + j - 1, i - limits.start, j - limits.source_start
     )
     cdef Py_ssize_t run = slide(after, 1, 0, 0), spent_after = 0, spent_before = 0
-    move_edge(&passage, &after, 1, Advance(run, run, run))
+    move_edge(&passage, &after, 1, Advance(run, run, run, 0))
     run = slide(before, -1, 0, 0)
-    move_edge(&passage, &before, -1, Advance(run, run, run))
+    move_edge(&passage, &before, -1, Advance(run, run, run, 0))
     while spent_after < patience_after(passage.n_aligned):
         spent_after = extend(&passage, &after, 1)
         if spent_before < patience_after(passage.n_aligned):

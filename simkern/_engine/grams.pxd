@@ -22,6 +22,7 @@ cdef class Grams(Job):
     cdef Words words
     cdef Grams shorter, index
     cdef Arena arena
+    cdef Arena spare  # owns the entries
     cdef Py_ssize_t size, n_chunks, n_parts, scratch_size
     cdef int phase
     cdef int32_t* first

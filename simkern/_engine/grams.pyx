@@ -85,7 +85,12 @@ cdef class Grams(Job):
         self.n_parts = 1
         while self.n_parts < MOST_PARTS and self.n_parts * PART < self.words.n_words:
             self.n_parts *= 2
-        self.entries = <uint64_t*>passing.take(8 * self.words.n_words)
+        # Fresh memory costs more than the work done in it, so longer grams inherit the entries.
+        if self.shorter is not None and self.shorter.spare is not None:
+            self.spare, self.entries = self.shorter.spare, self.shorter.entries
+        else:
+            self.spare = Arena()
+            self.entries = <uint64_t*>self.spare.take(8 * self.words.n_words)
         self.part_ends = <int32_t*>passing.take(4 * self.n_chunks * (self.n_parts + 1))
         self.run_phase(SORT, self.n_chunks)
 
@@ -103,7 +108,10 @@ cdef class Grams(Job):
             self.scratch_size = largest
             self.scratch = <uint64_t*>passing.take(8 * largest * self.n_workers)
         self.run_phase(MATCH, self.n_parts)
-        return self.run_phase(COLLECT, self.n_chunks)
+        self.run_phase(COLLECT, self.n_chunks)
+        if searchable:
+            self.spare = None
+        return 0
 
     def chain(self):
         """Let `later` lead from a gram's first position through its first in each later text."""

@@ -14,7 +14,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from simkern._engine.alignment cimport Passage, grow
+from simkern._engine.alignment cimport MATCH, Passage, grow, score
 from simkern._engine.grams cimport NOWHERE, Grams, Words, text_at
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, reserve
 from simkern._engine.sorting cimport Sort, numpy_sort
@@ -34,7 +34,7 @@ cdef enum:
     # For all pairs, the sources that any but the longest grams lead to. Without a limit, common
     # grams would cost time by the square of the texts even where nothing is reused.
     MOST_SOURCES = 16
-    SUPPORT = 8  # the equal words that a seed needs, with its own
+    SUPPORT = 7  # the equal words that a seed needs, with its own
 
 
 cdef struct Level:
@@ -93,7 +93,7 @@ cdef class Finder(Job):
 
 
 def find_passages(list levels, Py_ssize_t min_words, bint all_pairs, n_threads, bint progress):
-    """Return rows of text, source, start, end, source start, source end and aligned words.
+    """Return rows of text, source, start, end, source start, source end, aligned words and edits.
 
     `levels` are the texts' `Grams`, of rising size. For all pairs, the sources' must be chained.
     """
@@ -168,7 +168,7 @@ cdef inline bint add_seed(Finder job, Worker* worker, Seed seed, Py_ssize_t text
     if not reserve(&worker.seeds, (worker.n_seeds + 1) * sizeof(Seed)):
         return False
     (<Seed*>worker.seeds.data)[worker.n_seeds] = seed
-    worker.n_seeds += support(job, seed, text) >= min(job.min_words, SUPPORT)
+    worker.n_seeds += support(job, seed, text) >= min(job.min_words - 1, SUPPORT)
     return True
 
 
@@ -229,6 +229,14 @@ cdef bint seed_every_source(
     return True
 
 
+cdef inline bint is_substantial(Finder job, Passage passage) noexcept nogil:
+    """Long enough, and worth two thirds of the shortest exact passage."""
+    return (
+        passage.end - passage.start >= job.min_words
+        and 3 * score(passage) >= 2 * MATCH * job.min_words
+    )
+
+
 cdef inline Py_ssize_t least_gain(Finder job, Passage passage) noexcept nogil:
     """The words that a passage must add to others to be more than a variant of them."""
     return min(job.min_words, ceil_div(passage.end - passage.start, 2))
@@ -260,10 +268,11 @@ cdef bint align_seeds(Finder job, Worker* worker, Py_ssize_t text) noexcept nogi
     job.sort(order, worker.n_seeds, NULL)
 
     cdef Reach* reach = <Reach*>memset(worker.reach.data, 0, (end - start) * sizeof(Reach)) - start
-    cdef Passage limits = Passage(start, end, 0, 0, 0)
-    cdef Passage last = Passage(0, 0, 0, 0, 0)  # spares a passage that is too short a second try
+    cdef Passage limits = Passage(start, end, 0, 0, 0, 0)
+    cdef Passage last = Passage(0, 0, 0, 0, 0, 0)  # spares a weak passage a second try
     cdef Py_ssize_t source = NOWHERE
     cdef Seed seed
+    cdef Found* found
     cdef bint keep
     worker.n_kept = 0
     for k in range(worker.n_seeds):
@@ -281,7 +290,7 @@ cdef bint align_seeds(Finder job, Worker* worker, Py_ssize_t text) noexcept nogi
             limits.source_start = job.sources.bounds[source]
             limits.source_end = job.sources.bounds[source + 1]
         last = grow(job.texts.codes, job.sources.codes, seed.start, seed.source_start, limits)
-        if last.n_aligned < job.min_words:
+        if not is_substantial(job, last):
             continue
         keep = not is_covered(job, reach, last)
         for i in range(last.start, last.end):
@@ -290,7 +299,8 @@ cdef bint align_seeds(Finder job, Worker* worker, Py_ssize_t text) noexcept nogi
         if not reserve(&worker.kept, (worker.n_kept + 1) * sizeof(Found)):
             return False
         # A dropped passage stays in the list, so that `report` can clear its reach.
-        (<Found*>worker.kept.data)[worker.n_kept] = Found(text if keep else NOWHERE, source, last)
+        found = <Found*>worker.kept.data + worker.n_kept
+        found.text, found.source, found.passage = text if keep else NOWHERE, source, last
         worker.n_kept += 1
     return report(job, worker, reach)
 

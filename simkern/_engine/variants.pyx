@@ -13,6 +13,7 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcmp
 
+from simkern._engine.alignment cimport Beyond, slide
 from simkern._engine.grams cimport NOWHERE, Grams, Words
 from simkern._engine.memory cimport Arena, ceil_div
 from simkern._engine.tasks cimport OK, Job, Status
@@ -25,16 +26,11 @@ cdef enum:
     SHARED_WORDS = 10
     GRAM = 3  # shorter phrases are looked up by grams of their own length
     # The phrases that one gram leads to. More would cost time by the square of a thread's size.
-    MOST_CANDIDATES = 64
+    MOST_CANDIDATES = 32
     MOST_SHARERS = 8
     STOCK_THREADS = 3  # a phrase with links to so many, and a majority for none, is left out
     FAR_COMMONER = 3  # times
     PHRASES_PER_STEP = 256
-
-# Read from a table, the bits let the loop over a phrase's words vectorise.
-cdef uint32_t bit_of[32]
-for place in range(32):
-    bit_of[place] = 1 << place
 
 
 cdef struct Tally:
@@ -127,49 +123,59 @@ cdef void link_to_sharers(Threader job, Py_ssize_t phrase) noexcept nogil:
 cdef void link_to_wholes(Threader job, Py_ssize_t phrase) noexcept nogil:
     cdef Py_ssize_t start = job.phrases.bounds[phrase], end = job.phrases.bounds[phrase + 1]
     if end - start < 2 * GRAM:
-        check_candidates(job, phrase, start, end, False)
+        check_candidates(job, phrase, start, end, 0)
     elif end - start < 2 * SHARED_WORDS:  # a longer excerpt is linked by its whole half
-        check_candidates(job, phrase, start, (start + end) // 2, True)
-        check_candidates(job, phrase, (start + end) // 2, end, True)
+        check_candidates(job, phrase, start, (start + end) // 2, 1)
+        check_candidates(job, phrase, (start + end) // 2, end, 1)
 
 
 cdef void check_candidates(
-    Threader job, Py_ssize_t phrase, Py_ssize_t start, Py_ssize_t end, bint may_edit
+    Threader job, Py_ssize_t phrase, Py_ssize_t start, Py_ssize_t end, int most_edits
 ) noexcept nogil:
     """Try the phrases that hold the rarest gram between two positions."""
     cdef const int64_t* bounds = job.phrases.bounds
-    cdef const uint32_t* codes = job.phrases.codes
-    cdef Py_ssize_t size = min(end - start, GRAM), i, n = 0, longer
-    cdef Py_ssize_t j = job.first[size][start]
+    cdef Py_ssize_t size = min(end - start, GRAM), rarest = start, n = 0, i, j, longer
+    cdef const int32_t* first = job.first[size]
     for i in range(start + 1, end - size + 1):
-        if job.n_repeats[job.first[size][i]] < job.n_repeats[j]:
-            j = job.first[size][i]
+        if job.n_repeats[first[i]] < job.n_repeats[first[rarest]]:
+            rarest = i
+    j = first[rarest]
     while NOWHERE < j < bounds[phrase] and n < MOST_CANDIDATES:
         longer = job.owners[j]
-        if job.tallies[longer].linked_from != phrase + 1 and is_excerpt(
-            codes + bounds[phrase], bounds[phrase + 1] - bounds[phrase],
-            codes + bounds[longer], bounds[longer + 1] - bounds[longer], may_edit,
-        ):
-            add_link(job, phrase, longer)
+        if job.tallies[longer].linked_from != phrase + 1:
+            for i in range(j, bounds[longer + 1] - size + 1):  # it may hold the gram again
+                if is_excerpt(job.phrases, phrase, rarest, longer, i, most_edits):
+                    add_link(job, phrase, longer)
+                    break
         j, n = job.later[size][j], n + 1
 
 
-cdef bint is_excerpt(
-    const uint32_t* part, Py_ssize_t n, const uint32_t* whole, Py_ssize_t n_whole, bint may_edit
+cdef inline bint is_excerpt(
+    Words words, Py_ssize_t part, Py_ssize_t i, Py_ssize_t whole, Py_ssize_t j, int most_edits
 ) noexcept nogil:
-    """Whether `part`, of under 32 words, is a stretch of `whole`: Wu and Manber's automaton."""
-    # Bit k is set if the first k + 1 words end here: as they are, or within one edit.
-    cdef uint32_t exact = 0, edited = 1, equal, before
-    cdef Py_ssize_t j, k
-    for j in range(n_whole):
-        equal = 0
-        for k in range(n):
-            equal |= bit_of[k] & -<uint32_t>(part[k] == whole[j])
-        before, exact = exact, (exact << 1 | 1) & equal
-        edited = (edited << 1 & equal) | before | (before | exact) << 1 | 1
-        if (edited if may_edit else exact) >> (n - 1) & 1:
-            return True
-    return False
+    """Whether one phrase is a stretch of another, with its position i against position j."""
+    cdef const uint32_t* codes = words.codes
+    if codes[i] != codes[j]:
+        return False
+    cdef Beyond after = Beyond(
+        codes + i, codes + j, words.bounds[part + 1] - i, words.bounds[whole + 1] - j
+    )
+    cdef Beyond before = Beyond(
+        codes + i - 1, codes + j - 1, i - words.bounds[part], j - words.bounds[whole]
+    )
+    return count_edits(after, 1) + count_edits(before, -1) <= most_edits
+
+
+cdef inline int count_edits(Beyond words, Py_ssize_t direction) noexcept nogil:
+    """How many make the text's words a beginning of the source's: 0, 1, or 2 for more."""
+    cdef Py_ssize_t n = slide(words, direction, 0, 0), n_left = words.n_text - n
+    if n_left == 0:
+        return 0
+    return 1 if (
+        slide(words, direction, n + 1, n + 1) == n_left - 1
+        or slide(words, direction, n + 1, n) == n_left - 1
+        or slide(words, direction, n, n + 1) == n_left
+    ) else 2
 
 
 cdef int32_t choose_thread(Threader job, Py_ssize_t phrase) noexcept nogil:

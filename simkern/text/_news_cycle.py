@@ -193,7 +193,9 @@ def _as_step(step: Step) -> np.timedelta64:
         if (parts := re.fullmatch(r"(\d{0,7}) ?(\w+)", step)) and parts[2] in _SECONDS:
             length += np.timedelta64(int(parts[1] or 1) * _SECONDS[parts[2]], "s")
     elif isinstance(step, timedelta | np.timedelta64):
-        length += np.timedelta64(step).astype("m8[us]")
+        given = np.timedelta64(step)
+        if np.datetime_data(given.dtype)[0] not in ("Y", "M", "generic"):  # of no fixed length
+            length += given.astype("m8[us]")
     else:
         raise TypeError(f"step must be a string such as '6h', or a timedelta, not {step!r}")
     if not length > np.timedelta64(0, "us"):

@@ -52,7 +52,7 @@ def find_reuse(
         Only these are indexed, and `texts` stream past. By default a text's sources are the
         texts before it.
     min_words : int, default 8
-        The fewest aligned words in a passage.
+        The fewest words in a passage. One with many edits must be longer.
     all_pairs : bool, default False
         Whether to report a passage against every source that has it. By default it is reported
         against the earliest, and not at all if it lies inside a longer passage.
@@ -113,13 +113,11 @@ def _locate(rows: NDArray[np.int32], texts: Located, sources: Located, n_before:
     """Put passages in order, and turn the positions of their words into those of characters."""
     order = np.argsort(rows[:, 2].astype(np.int64) << 32 | rows[:, 4], kind="stable")
     columns = rows.take(order, axis=0).T.astype(np.int64, order="C")
-    text, source, start, end, source_start, source_end, n_aligned = columns
+    text, source, start, end, source_start, source_end, n_aligned, _ = columns
     return Passages(
         text + n_before,
-        texts.starts[start].astype(np.int64),
-        texts.ends[end - 1].astype(np.int64),
+        *texts.characters(start, end),
         source.copy(),
-        sources.starts[source_start].astype(np.int64),
-        sources.ends[source_end - 1].astype(np.int64),
+        *sources.characters(source_start, source_end),
         n_aligned / np.maximum(end - start, source_end - source_start),
     )
