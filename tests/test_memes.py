@@ -48,7 +48,8 @@ def two_threads():
         ('He said "a b c", then "d e f."', ["a b c", "d e f"]),
         ('“a b c” and „d e f“ and ”g h i” and “j k l"', ["a b c", "d e f", "g h i", "j k l"]),
         ("Il dit : « a b c » et «d e f». Er sagt »g h i« dazu.", ["a b c", "d e f", "g h i"]),
-        ('他说「学而时习」和『有朋自远』和“人不知也”和"温故知新"了', ["学而时习", "有朋自远", "人不知也", "温故知新"]),
+        ("他说「学而时习」和『有朋自远』了", ["学而时习", "有朋自远"]),
+        ('他说“人不知也”和"温故知新"了', ["人不知也", "温故知新"]),
         ("She said 'it isn't so bad' and ‘we don’t mind’.", ["it isn't so bad", "we don’t mind"]),
         ("It's the workers' union of the '90s and the bosses' too", []),
         ('😀 "a b\nc d"', ["a b c d"]),
@@ -123,7 +124,12 @@ def test_a_shared_excerpt_follows_most_of_its_links_and_merges_nothing():
 
 def test_a_loose_word_does_not_lead_a_short_phrase_astray():
     phrases = ["what I call the basket of deplorables", "are we all a basket of deplorables now"]
-    phrases += [phrases[0][5:], phrases[0][7:], "a basket of deplorables", *["basket of deplorables"] * 4]
+    phrases += [
+        phrases[0][5:],
+        phrases[0][7:],
+        "a basket of deplorables",
+        *["basket of deplorables"] * 4,
+    ]
     assert groups(track(phrases)) == sets([0, 2, 3, 4, 5, 6, 7, 8], [1])
 
 
@@ -223,7 +229,10 @@ def test_only_plot_needs_matplotlib():
         "import sys; sys.modules['matplotlib'] = None; from simkern.text import track_memes; "
         "track_memes([], []).plot()"
     )
-    assert "simkern[plot]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert (
+        "simkern[plot]"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )
 
 
 @pytest.mark.parametrize("texts", [[], ["no quotation"], ['"a b c"'], ['"a"']])

@@ -171,7 +171,7 @@ def test_against_brute_force(rng, n_words, min_words, all_pairs):
         a, b = words(passage), words(original)
         assert len(a) >= min_words
         assert (a[0], a[-1]) == (b[0], b[-1])
-        assert 0.4 < similarity <= longest_common_subsequence(a, b) / max(len(a), len(b))
+        assert 0.5 <= similarity <= longest_common_subsequence(a, b) / max(len(a), len(b))
 
     homes, n_checked = {}, 0
     for k, text in enumerate(texts):

@@ -1,15 +1,13 @@
 # Grows a seed into a passage by aligning words outwards from it.
 #
-# An aligned word earns MATCH, and a changed, inserted or dropped one costs EDIT. From an edge of
+# An edit is a changed, inserted or dropped word, and an aligned word pays for one. From an edge of
 # the passage, a wavefront (Ukkonen's furthest-reaching paths) tries one edit, then two, and so on,
-# until some path has earned more than it cost. The edge moves there, and the search starts anew.
+# until some path has paid for them all. The edge moves there, and the search starts anew.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 
 cdef enum:
-    MATCH = 4
-    EDIT = 3
     # The edits in a row that an edge looks past: more, the more words are already aligned.
     LEAST_PATIENCE = 4
     MOST_PATIENCE = 16
@@ -39,10 +37,6 @@ cdef struct Advance:
     Py_ssize_t in_source
     Py_ssize_t n_aligned
     Py_ssize_t n_edits
-
-
-cdef inline Py_ssize_t score(Passage passage) noexcept nogil:
-    return MATCH * <Py_ssize_t>passage.n_aligned - EDIT * <Py_ssize_t>passage.n_edits
 
 
 cdef inline Py_ssize_t slide(
@@ -81,9 +75,9 @@ cdef inline Advance bridge(Beyond words, Py_ssize_t direction, Py_ssize_t patien
                     most_aligned = <int32_t>path
                     best = Advance(i + run, i + run + k, most_aligned, n_edits)
             paths[k] = path
-        if MATCH * most_aligned > EDIT * n_edits:
+        if most_aligned >= n_edits:
             return best
-        if EDIT * n_edits - MATCH * most_aligned >= EDIT * patience:
+        if n_edits - most_aligned >= patience:
             break
     return Advance(0, 0, 0, 0)
 

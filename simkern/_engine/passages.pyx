@@ -14,7 +14,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from simkern._engine.alignment cimport MATCH, Passage, grow, score
+from simkern._engine.alignment cimport Passage, grow
 from simkern._engine.grams cimport NOWHERE, Grams, Words, text_at
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, reserve
 from simkern._engine.sorting cimport Sort, numpy_sort
@@ -230,10 +230,10 @@ cdef bint seed_every_source(
 
 
 cdef inline bint is_substantial(Finder job, Passage passage) noexcept nogil:
-    """Long enough, and worth two thirds of the shortest exact passage."""
+    """Long enough, and after paying for its edits still worth two thirds of that."""
     return (
         passage.end - passage.start >= job.min_words
-        and 3 * score(passage) >= 2 * MATCH * job.min_words
+        and 3.0 * (passage.n_aligned - passage.n_edits) >= 2.0 * job.min_words
     )
 
 

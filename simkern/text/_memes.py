@@ -92,7 +92,9 @@ def track_memes(
     needed = np.flatnonzero(np.bincount(spelling, wanted[thread]))
     labels[needed] = [_trimmed(quoted.spellings[k]) for k in needed.tolist()]
     looks_like_title[needed] = list(map(_looks_like_title, labels[needed]))
-    chosen = np.flatnonzero(wanted & ~_are_titles(thread, looks_like_title[spelling], moments[text]))
+    chosen = np.flatnonzero(
+        wanted & ~_are_titles(thread, looks_like_title[spelling], moments[text])
+    )
     chosen = chosen[np.argsort(-n_mentions[chosen], kind="stable")]
     rank = np.full(len(n_mentions), -1)
     rank[chosen] = np.arange(len(chosen))
@@ -137,7 +139,9 @@ def _are_titles(
     age = (time - time[:1]) / _TITLE_SPREAD
     deviation = age - (np.bincount(thread, age) / n_mentions)[thread]
     is_spread = np.bincount(thread, deviation**2) > n_mentions
-    return is_spread & (np.bincount(thread, looks_like_title) >= _TITLE_SHARE * n_mentions)
+    return np.asarray(
+        is_spread & (np.bincount(thread, looks_like_title) >= _TITLE_SHARE * n_mentions)
+    )
 
 
 def _looks_like_title(phrase: str) -> bool:

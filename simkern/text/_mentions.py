@@ -87,7 +87,7 @@ def _ticks(value: object, position: int) -> int:
             raise ValueError(f"times has no time at position {position}")
         return (value - (_UTC_EPOCH if value.tzinfo else _EPOCH)) // _TICK
     if isinstance(value, date | np.datetime64):
-        return int(np.datetime64(value, "us").astype(np.int64))
+        return int(np.array(value, "M8[us]").view(np.int64))
     raise TypeError(
         "times must be datetime64 values, datetime objects or ISO 8601 strings, "
         f"but position {position} holds {reprlib.repr(value)}"

@@ -34,7 +34,8 @@ def draw_stack(
         ax.annotate(str(k + 1), place, ha="center", va="center", fontsize=7, bbox=badge)
     columns = -(-len(order) // _LEGEND_ROWS)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9, ncols=columns)
-    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    locator = ax.xaxis.get_major_locator()
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     ax.margins(x=0)
     return ax
