@@ -100,6 +100,20 @@ def test_neighbours_at_zero_share_all_the_weight():
     assert model.predict([[0]]).tolist() == [3]
 
 
+@over("name", SUPERVISED)
+def test_a_negative_zero_is_a_zero(name):
+    distances = -np.log(np.exp(-cdist(X, X)))
+    models = both(name, distances, CODES, metric="precomputed", weights="distance")
+    assert_array_equal(models[0].predict(distances), CODES)
+    if "Classifier" in name:
+        assert_agree(models, "predict_proba", distances)
+
+
+def test_a_zero_after_a_negative_distance_takes_all_the_weight():
+    model = ours.KNeighborsRegressor(3, weights="distance", metric=lambda a, b: b[0] - a[0])
+    assert model.fit([[-1e-16], [0], [1]], [2, 4, 100]).predict([[0]]).tolist() == [4]
+
+
 def scaled_difference(a, b, scale):
     return scale * abs(a - b).sum()
 
@@ -205,8 +219,8 @@ def test_graphs_keep_their_zeros():
     assert ours.radius_neighbors_graph(rows, 1, mode="distance").data.tolist() == [0, 0]
 
 
-def test_a_radius_for_each_query():
-    radii = np.linspace(0, 2, 40)
+@over("radii", {"each": np.linspace(0, 2, 40), "one": [1.0], "0-d": np.array(1.0)})
+def test_an_array_as_the_radius(radii):
     assert_agree(both("NearestNeighbors"), "radius_neighbors", QUERIES, radii, sort_results=True)
 
 
@@ -215,6 +229,7 @@ def test_fitting_on_an_estimator_or_a_tree():
     for source in (*models, theirs.KDTree(X)):
         refitted = [module.NearestNeighbors().fit(source) for module in (ours, theirs)]
         assert_agree(refitted, "kneighbors", QUERIES)
+    assert_agree([model.fit(model) for model in models], "kneighbors", QUERIES)
 
 
 @pytest.mark.parametrize(

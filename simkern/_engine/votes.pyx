@@ -6,7 +6,7 @@ several rising stops. Arrays are contiguous, with int64 or float64 values, and i
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT64_MAX, int64_t
 
 from simkern._engine.memory cimport CACHE_LINE, Arena, ceil_div
@@ -49,13 +49,23 @@ cdef class Ballots:
             return Span(self.offsets[query], self.offsets[query + 1] - self.offsets[query])
         return Span(query * (self.size // self.n_queries), self.size // self.n_queries)
 
-    cdef inline double weight(self, Span own, Py_ssize_t i) noexcept nogil:
+    cdef inline bint has_zero(self, Span own) noexcept nogil:
+        """The caller's own distances may put -0.0 there, or negative ones before it."""
+        cdef Py_ssize_t i
+        for i in range(own.start, own.start + own.count if self.weights and self.inverse else 0):
+            if fabs(1 / self.weights[i]) == INFINITY:
+                return True
+            if self.weights[i] > 0:
+                break
+        return False
+
+    cdef inline double weight(self, Py_ssize_t i, bint has_zero) noexcept nogil:
         if not self.weights:
             return 1
         if not self.inverse:
-            return self.weights[own.start + i]
-        cdef double weight = 1 / self.weights[own.start + i]
-        return weight == INFINITY if 1 / self.weights[own.start] == INFINITY else weight
+            return self.weights[i]
+        cdef double weight = 1 / self.weights[i]
+        return fabs(weight) == INFINITY if has_zero else weight
 
 
 cdef class Count(Job):
@@ -98,11 +108,11 @@ cdef class Winners(Count):
         cdef Py_ssize_t i, stop, start = 0, end = 0
         cdef int64_t label, winner = -1
         cdef double weight, most = 0
-        cdef bint ahead
+        cdef bint ahead, has_zero = self.ballots.has_zero(own)
         for stop in range(self.n_stops):
             end = min(self.stops[stop], own.count)
             for i in range(start, end):
-                weight = self.ballots.weight(own, i)
+                weight = self.ballots.weight(own.start + i, has_zero)
                 tally[self.labels[voters[i]]] += weight
                 if weight < 0:  # the leader may have fallen back
                     start, winner, most = 0, -1, 0
@@ -138,8 +148,9 @@ cdef class Shares(Count):
         cdef double* shares = self.shares + query * self.n_classes
         cdef Py_ssize_t i
         cdef double weight, total = 0
+        cdef bint has_zero = self.ballots.has_zero(own)
         for i in range(own.count):
-            weight = self.ballots.weight(own, i)
+            weight = self.ballots.weight(own.start + i, has_zero)
             shares[self.labels[self.ballots.indices[own.start + i]]] += weight
             total += weight
         self.weightless[query] = total == 0
@@ -171,11 +182,12 @@ cdef class Means(Count):
         cdef double* sums = means + (self.n_stops - 1) * n  # until the last stop divides them
         cdef const double* target
         cdef double weight, total = 0
+        cdef bint has_zero = self.ballots.has_zero(own)
         for stop in range(self.n_stops):
             end = min(self.stops[stop], own.count)
             for i in range(start, end):
                 target = self.targets + self.ballots.indices[own.start + i] * n
-                weight = self.ballots.weight(own, i)
+                weight = self.ballots.weight(own.start + i, has_zero)
                 total += weight
                 for j in range(n):
                     sums[j] += weight * target[j]

@@ -58,11 +58,11 @@ class SearchMixin:
         return constraints
 
     def _fit(self, X: Any, y: Any = None) -> Self:
-        vars(self).pop("_searcher", None)
         if isinstance(X, BallTree | KDTree):
             X = np.asarray(X.data)
         elif hasattr(X, "_fit_method"):
             X = X._fit_X
+        vars(self).pop("_searcher", None)
         self._settle_metric()
         X = self._fit_targets(X, y, _row_checks(self.metric, finite=False))
         self._searcher = self._searcher_of(X.copy() if is_sparse(X) else _supported(X))
@@ -246,7 +246,8 @@ class RadiusMixin(SearchMixin):
     def _within(self, X: Any, radius: Any = None) -> RadiusNeighbors:
         X, n_threads = self._queries(X), as_n_threads(self.n_jobs)
         radius = self.radius if radius is None else radius
-        if np.ndim(radius) == 0:
+        if np.size(radius) == 1:
+            radius = np.asarray(radius).item()
             return self._explaining(self._searcher.within, X, radius, n_threads)
         n_queries = self.n_samples_fit_ if X is None else X.shape[0]
         if np.shape(radius) != (n_queries,):

@@ -101,8 +101,8 @@ class RadiusNeighborsClassifier(VotingMixin, RadiusMixin, neighbors.RadiusNeighb
     def _label_without_votes(self, output: int, queries: NDArray[np.bool_]) -> Any:
         if self.outlier_label_ is None:
             raise ValueError(
-                f"No neighbors found for test samples {np.flatnonzero(queries)!r}; "
-                "raise radius, or set outlier_label."
+                f"No neighbors found for test samples {np.flatnonzero(queries)!r}, or none with "
+                "any weight; raise radius, or set outlier_label."
             )
         label = self.outlier_label_[output]
         if label not in self._outputs[output][0]:
