@@ -66,7 +66,7 @@ def minhash(
             write_signatures(batch, seed, parts[-1], n_threads, False)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    if (csr := unread_csr(sets)) is not None:
+    if (csr := unread_csr(sets, "sets")) is not None:
         out = np.empty((len(csr), n_hashes), np.uint32)
         with suppress(UnmetConditions):
             write_signatures(csr, seed, out, n_threads, progress)

@@ -85,11 +85,21 @@ def as_stored_csr(matrix: Any, name: str) -> tuple[Rows, bool]:
     _require_matrix(matrix.shape, name)
     if matrix.format != "csr":
         matrix = _to_csr(matrix, name)
-    n_rows, n_columns = matrix.shape
+    values, columns, offsets = csr_arrays(matrix, name)
+    n_columns = matrix.shape[1]
+    rows = Rows.csr(values, columns, offsets, n_columns)
+    bad_row, canonical = check_columns(rows)
+    if bad_row >= 0:
+        raise _malformed(name, f"row {bad_row} has a column index outside [0, {n_columns})")
+    return rows, canonical
+
+
+def csr_arrays(matrix: Any, name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The values, columns and offsets of a 2-D CSR matrix, of which only offsets are checked."""
+    n_rows = matrix.shape[0]
     values = np.ascontiguousarray(as_numeric_array(matrix.data, name))
     columns, offsets = np.asarray(matrix.indices), np.asarray(matrix.indptr)
 
-    problem = None
     if columns.dtype.kind not in "iu" or offsets.dtype.kind not in "iu":
         problem = "indices and indptr must be integers"
     elif offsets.shape != (n_rows + 1,) or offsets[0] != 0:
@@ -101,12 +111,12 @@ def as_stored_csr(matrix: Any, name: str) -> tuple[Rows, bool]:
     else:
         index_dtype = np.int32 if columns.dtype == offsets.dtype == np.int32 else np.int64
         columns, offsets = (np.require(a, index_dtype, ["C", "A"]) for a in (columns, offsets))
-        rows = Rows.csr(values[: offsets[-1]], columns[: offsets[-1]], offsets, n_columns)
-        bad_row, canonical = check_columns(rows)
-        if bad_row < 0:
-            return rows, canonical
-        problem = f"row {bad_row} has a column index outside [0, {n_columns})"
-    raise ValueError(f"{name} is a malformed CSR matrix: {problem}")
+        return values[: offsets[-1]], columns[: offsets[-1]], offsets
+    raise _malformed(name, problem)
+
+
+def _malformed(name: str, problem: str) -> ValueError:
+    return ValueError(f"{name} is a malformed CSR matrix: {problem}")
 
 
 def _require_matrix(shape: tuple[int, ...], name: str) -> None:

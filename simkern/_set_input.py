@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.rows import SUPPORTED_DTYPES, Rows
+from simkern._engine.rows import Rows
 from simkern._engine.set_passes import sort_sets, take_sets
 from simkern._engine.sets import Sets, UnmetConditions, sets_of_bits
 from simkern._engine.tokens import TokenReader
-from simkern._rows import as_rows, is_sparse
+from simkern._rows import as_rows, csr_arrays, is_sparse
 
 # Rows, which stand for their non-zero columns, or an iterable of collections of tokens.
 SetsLike: TypeAlias = Any
@@ -45,7 +45,9 @@ def concatenate(parts: Sequence[Sets]) -> Sets:
     if len(parts) == 1:
         return parts[0]
     offsets = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]), dtype=np.int64)
-    return Sets(offsets, np.concatenate([part.members for part in parts]), parts[0].n_columns)
+    widths = {part.n_columns for part in parts}  # tokens have none, and obey none
+    members = np.concatenate([part.members for part in parts])
+    return Sets(offsets, members, widths.pop() if len(widths) == 1 else None)
 
 
 def sample(sets: Sets, size: int, n_threads: int | None) -> Sets:
@@ -70,24 +72,12 @@ def is_matrix(data: SetsLike) -> bool:
     )
 
 
-def unread_csr(data: SetsLike) -> Sets | None:
-    """The arrays of a plain CSR matrix, in place, with their entries yet to be checked.
-
-    Anything unusual gives None, and is left for `as_rows` to tidy or to refuse.
-    """
+def unread_csr(data: SetsLike, name: str) -> Sets | None:
+    """A CSR matrix in place, with its entries yet to be checked; None for any other input."""
     if not (is_sparse(data) and data.format == "csr" and data.ndim == 2 and data.shape[1]):
         return None
-    values, columns, offsets = arrays = data.data, data.indices, data.indptr
-    plain = (
-        all(type(a) is np.ndarray and a.flags.c_contiguous and a.flags.aligned for a in arrays)
-        and values.dtype in SUPPORTED_DTYPES
-        and {columns.dtype, offsets.dtype} <= {np.dtype(np.int32), np.dtype(np.int64)}
-        and offsets.shape == (data.shape[0] + 1,)
-        and offsets[0] == 0
-        and values.shape == columns.shape == (offsets[-1],)
-        and (offsets[1:] >= offsets[:-1]).all()
-    )
-    return _as_sets(offsets, columns, data.shape[1], values) if plain else None
+    values, columns, offsets = csr_arrays(data, name)
+    return _as_sets(offsets, columns, data.shape[1], values)
 
 
 def batches_of_rows(rows: Rows, n_threads: int | None) -> Iterator[Sets]:
@@ -132,7 +122,7 @@ def batches_of_tokens(collections: SetsLike, name: str) -> Iterator[Sets]:
 def _sorted_columns(matrix: Any, name: str, n_threads: int | None) -> Sets:
     if getattr(matrix, "shape", ()) and matrix.shape[0] > MAX_JOINED:
         raise ValueError(f"{name} has more than {MAX_JOINED:,} sets, the most for a join")
-    if (csr := unread_csr(matrix)) is not None:
+    if (csr := unread_csr(matrix, name)) is not None:
         with suppress(UnmetConditions):
             return sort_sets(csr, n_threads)
     return concatenate(list(batches_of_rows(as_rows(matrix, name, n_threads), n_threads)))
