@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from simkern._engine.set_passes import fingerprints, take_sets
 from simkern._engine.set_probe import PAIR, ListedProbe
 from simkern._engine.sets import Sets
+from simkern._row_arrays import offsets_of
 from simkern._set_input import sample
 
 _HARMLESS_COPIES = 8  # of the average set
@@ -20,6 +21,13 @@ class Groups(NamedTuple):
     sets: Sets
     rows: NDArray[np.intp] | None = None  # None if each stands only for itself
     offsets: NDArray[np.intp] | None = None
+
+    def among(self, live: NDArray[np.bool_]) -> "Groups":
+        """The same groups, with the rows that are not `live` left out of any lists."""
+        if self.rows is None or self.offsets is None:
+            return self
+        kept = live[self.rows]
+        return Groups(self.sets, self.rows[kept], offsets_of(kept)[self.offsets])
 
 
 def group_copies(sets: Sets, n_threads: int | None) -> Groups:
@@ -37,7 +45,7 @@ def group_copies(sets: Sets, n_threads: int | None) -> Groups:
     return Groups(
         take_sets(sets, distinct, n_threads),
         np.argsort(leaders, kind="stable"),
-        np.concatenate([[0], np.cumsum(counts)]),
+        offsets_of(counts),
     )
 
 

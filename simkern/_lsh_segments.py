@@ -40,6 +40,10 @@ class _Bands(NamedTuple):
     scheme: Scheme
     banding: Banding
     table: BandTable
+    live: NDArray[np.bool_] | None = None
+
+    def among(self, live: NDArray[np.bool_]) -> "_Bands":
+        return self._replace(live=live)
 
     def pairs(self, x: Sets, keys: Keys, n_threads: int | None, progress: bool) -> NDArray[np.void]:
         y, threshold = self.table.sets, self.scheme.threshold
@@ -50,8 +54,12 @@ class _Bands(NamedTuple):
 
         # The buckets are crowded with copies, or with sets that have only boilerplate in common.
         # A join can deal with both. It must not find more, or answers would depend on batching.
+        rows = None if self.live is None else np.flatnonzero(self.live)
+        y = y if rows is None else take_sets(y, rows, n_threads)
         join = Join(x, y, "jaccard", threshold, n_threads)
         pairs = find_pairs(join, [self.banding], self.scheme.seed, progress)
+        if rows is not None:
+            pairs["right"] = rows[pairs["right"]]
         unmatched = np.arange(len(pairs))
         for ours, theirs in zip(keys, self.table.keys, strict=True):
             unmatched = unmatched[
@@ -63,6 +71,9 @@ class _Bands(NamedTuple):
 class _Prefixes(NamedTuple):
     groups: Groups
     postings: PrefixIndex
+
+    def among(self, live: NDArray[np.bool_]) -> "_Prefixes":
+        return self._replace(groups=self.groups.among(live))
 
     def pairs(self, x: Sets, keys: Keys, n_threads: int | None, progress: bool) -> NDArray[np.void]:
         left = group_copies(x, n_threads)
@@ -94,6 +105,12 @@ class Segment:
     def weight(self) -> int:
         return len(self.sets.members) + len(self.sets) + self.keys.size
 
+    def among(self, ids: Ids) -> "Segment":
+        """With fewer live ids. The finder may still return the others, but not masses of copies."""
+        if ids is self.ids or ids.live is None:
+            return self
+        return replace(self, ids=ids, finder=self.finder.among(ids.live))
+
     def live_sets(self, n_threads: int | None) -> Sets:
         if self.ids.live is None:
             return self.sets
@@ -119,7 +136,7 @@ def after_removing(
     scheme: Scheme, segments: list[Segment], remaining: list[Ids], n_threads: int | None
 ) -> list[Segment]:
     """Give each segment its `remaining` ids, and rebuild those that have lost many."""
-    marked = [replace(s, ids=ids) for s, ids in zip(segments, remaining, strict=True) if ids.n_live]
+    marked = [s.among(ids) for s, ids in zip(segments, remaining, strict=True) if ids.n_live]
     return [
         segment
         if segment.ids.n_live >= _LEAST_LIVE * segment.ids.n_rows

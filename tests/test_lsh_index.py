@@ -2,6 +2,7 @@ import copy
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -217,3 +218,35 @@ def test_threads_add_and_query_at_once():
 def test_bad_parameters(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         LSHIndex(**{name: value})
+
+
+def test_a_version_1_file_is_read():
+    # Written once and never again: every later release must read it.
+    index = LSHIndex.load(Path(__file__).parent / "files" / "lsh-index-v1.simkern")
+    found = index.query([{"oak", "thé", b"a longer token", -1}, {0, 2}, set()])
+    assert triples(found) == [(0, 7, 0.75), (1, 3, 1)]
+    assert (len(index), index.add([{1}]).tolist()) == (3, [21])
+
+
+@RECALLS
+def test_removed_copies_are_never_paired(recall):
+    copies = [{-1, -2}] * 2000
+    index = LSHIndex(recall=recall)
+    index.add([*copies, *({i} for i in range(8000))])
+    index.remove(range(1000))
+    index.remove(range(1001, 2000))
+    tracemalloc.start()
+    try:
+        found = index.query([*copies, {5}])
+        assert tracemalloc.get_traced_memory()[1] < 4 * len(copies) ** 2
+    finally:
+        tracemalloc.stop()
+    assert triples(found) == [*((i, 1000, 1) for i in range(2000)), (2000, 2005, 1)]
+
+
+def test_tokens_are_not_held_to_the_width_of_a_matrix():
+    # The exact join sizes its table of frequencies by the width; too small a one is quadratic.
+    index = LSHIndex(recall=1)
+    index.add(np.ones((1, 1)))
+    index.add([{"oak"}])
+    assert [segment.sets.n_columns for segment in index._state.segments] == [None]
