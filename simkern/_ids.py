@@ -98,8 +98,10 @@ class Ids:
 
 def as_ids(ids: IdsLike, name: str = "ids") -> Integers:
     """One id or any collection of them, as a new 1-D array."""
-    is_collection = isinstance(ids, Iterable) and not hasattr(ids, "__array__")
-    given: Any = list(ids) if is_collection else ids  # type: ignore[arg-type]
+    is_collection = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    given: Any = ids
+    if is_collection and not hasattr(ids, "__array__"):
+        given = list(given)
     array = np.atleast_1d(np.asarray(given))
     if array.ndim != 1:
         raise ValueError(f"{name} must be 1-D, not of shape {array.shape}")

@@ -89,6 +89,15 @@ def can_stack(parts: Sequence[Rows]) -> bool:
     return not wide or _common_dtype(parts).kind in "iu"
 
 
+def stacked_bytes(parts: Sequence[Rows]) -> int:
+    """About the most that `stack(parts)` can take."""
+    if all(rows.is_packed for rows in parts):
+        return sum(rows.values.nbytes for rows in parts)
+    itemsize, n_columns = _common_dtype(parts).itemsize, parts[0].n_columns
+    n_entries = sum(r.n_stored if r.is_sparse else len(r) * n_columns for r in parts)
+    return min(n_entries * (itemsize + 4), sum(map(len, parts)) * n_columns * itemsize)
+
+
 def stack(parts: Sequence[Rows], n_threads: int | None) -> Rows:
     """The parts one after the other. Those of mixed storage get whichever is smaller."""
     dtype, n_columns = _common_dtype(parts), parts[0].n_columns

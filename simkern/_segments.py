@@ -11,11 +11,12 @@ from simkern._engine.corpus import Corpus
 from simkern._engine.metric import Metric
 from simkern._engine.rows import Rows
 from simkern._ids import Ids, present_ids
-from simkern._row_arrays import can_stack, is_read_only_map, n_bytes, stack, take
+from simkern._row_arrays import can_stack, is_read_only_map, n_bytes, stack, stacked_bytes, take
 
 _GROWTH = 4  # a segment is merged with those after it unless it has this many times their rows
 _SMALL_BYTES = 1 << 16  # cheaper to copy on every add than to search apart
 _LARGE_MAP_BYTES = 1 << 24  # a larger map may not fit in memory, so it is not merged
+_MOST_WIDENING_BYTES = 1 << 24  # that a merge may add, by giving rows a wider dtype or storage
 _LEAST_LIVE_SHARE = 0.75
 _LEAST_LIVE_SHARE_OF_MAP = 0.25  # what is then copied is no larger than the screen it frees
 _EXPECTED_QUERIES = 10**6
@@ -77,8 +78,14 @@ def _should_merge(older: Sequence[Segment], newer: Sequence[Segment]) -> bool:
     return (
         (n_older < _GROWTH * n_newer or older_bytes < _SMALL_BYTES)
         and not (older[0].is_large_map or newer[0].is_large_map)
-        and can_stack([segment.corpus.rows for segment in (*older, *newer)])
+        and _stack_well([*older, *newer])
     )
+
+
+def _stack_well(segments: Sequence[Segment]) -> bool:
+    parts = [segment.corpus.rows for segment in segments]
+    widening = stacked_bytes(parts) - sum(segment.n_bytes for segment in segments)
+    return widening <= _MOST_WIDENING_BYTES and can_stack(parts)
 
 
 def _rewritten(group: Sequence[Segment], metric: Metric, n_threads: int | None) -> Segment:

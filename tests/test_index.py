@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from simkern import Index, knn, radius_neighbors
+from simkern import Index, PackedBits, knn, radius_neighbors
 from tests.datasets import HOSTILE, hostile, places
 from tests.forms import METRICS, STORAGES, over, over_metrics, packed, random_rows, widened
 from tests.oracle import Oracle, assert_identical
@@ -346,3 +346,18 @@ def test_a_bad_thread_count_is_refused_by_every_method(n_threads):
     for call in (Index().add, Index(LINE).remove, partial(Index().search, k=1)):
         with pytest.raises((TypeError, ValueError), match="n_threads"):
             call(LINE.astype(np.uint8), n_threads=n_threads)
+
+
+@over("narrow", {"bytes": lambda a: a, "bits": lambda a: PackedBits(a[:, :32])})
+def test_one_wide_row_does_not_widen_the_rest(rng, narrow):
+    rows = rng.integers(256, size=(20_000, 256), dtype=np.uint8)
+    index = Index([[0.5] * 256], "hamming")
+    index.add(narrow(rows))
+    assert len(pickle.dumps(index)) < 1.1 * rows.nbytes
+    assert index.search([0.5] * 256, 2).indices.tolist() == [0, 1]
+
+
+@over("ids", ["ab", b"ab"])
+def test_a_string_is_no_ids(ids):
+    with pytest.raises(TypeError, match="ids must hold integers"):
+        Index(np.eye(2), ids=ids)
