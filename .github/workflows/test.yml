@@ -20,6 +20,9 @@ jobs:
         include:
           - { os: ubuntu-latest, python: "3.11", command: .ci/run }
           - { os: ubuntu-latest, python: "3.13", command: make test }
+          - os: ubuntu-latest
+            python: "3.12"
+            command: make build && .venv/bin/pip install scikit-learn==1.6.0 && make test
           - { os: ubuntu-24.04-arm, python: "3.13", command: make test }
           - { os: macos-latest, python: "3.13", command: make test }
     runs-on: ${{ matrix.os }}
