@@ -61,6 +61,22 @@ cdef inline Facing facing(Py_UCS4 before, Py_UCS4 after) noexcept:
     return FORWARD if before in "([{:" else NEITHER
 
 
+cdef object trimmed(object text, const Code* codes, Py_ssize_t start, Py_ssize_t end):
+    """A quotation on one line, without the punctuation that belongs to the sentence around it."""
+    cdef Py_ssize_t k
+    cdef bint is_irregular = False
+    while start < end and Py_UNICODE_ISSPACE(codes[start]):
+        start += 1
+    while start < end and (
+        Py_UNICODE_ISSPACE(codes[end - 1]) or <Py_UCS4>codes[end - 1] in ",.;:，。"
+    ):
+        end -= 1
+    for k in range(start, end - 1):
+        is_irregular |= (codes[k] < c" ") | ((codes[k] == c" ") & (codes[k + 1] == c" "))
+    quotation = PyUnicode_Substring(text, start, end)
+    return " ".join(quotation.split()) if is_irregular else quotation
+
+
 cdef int scan(object text, const Code* codes, list found) except -1:
     cdef Py_ssize_t starts[N_FAMILIES + 1]  # of the open quotations; 0 for none
     cdef Py_ssize_t n = PyUnicode_GET_LENGTH(text), k, start, family
@@ -91,7 +107,7 @@ cdef int scan(object text, const Code* codes, list found) except -1:
                 not mark & CLOSES and not Py_UNICODE_ISALNUM(before) and Py_UNICODE_ISALPHA(after)
             )
         if can_close:
-            found.append(PyUnicode_Substring(text, start, k))
+            found.append(trimmed(text, codes, start, k))
             starts[family] = 0
         elif can_open:
             starts[family] = k + 1

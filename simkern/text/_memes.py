@@ -88,13 +88,9 @@ def track_memes(
     n_sources, is_boilerplate = _survey_sources(thread, publishers[text], np.bincount(publishers))
     n_sources *= sources is not None
     wanted = (n_mentions >= min_mentions) & ~is_boilerplate
-    labels, looks_like_title = np.empty(len(threads), object), np.zeros(len(threads), bool)
-    needed = np.flatnonzero(np.bincount(spelling, wanted[thread]))
-    labels[needed] = [_trimmed(quoted.spellings[k]) for k in needed.tolist()]
-    looks_like_title[needed] = list(map(_looks_like_title, labels[needed]))
-    chosen = np.flatnonzero(
-        wanted & ~_are_titles(thread, looks_like_title[spelling], moments[text])
-    )
+    suspects = np.flatnonzero((wanted & _are_spread(thread, moments[text]))[thread])
+    titled = _count_titles(quoted.spellings, spelling[suspects], thread[suspects], len(wanted))
+    chosen = np.flatnonzero(wanted & (titled < _TITLE_SHARE * n_mentions))
     chosen = chosen[np.argsort(-n_mentions[chosen], kind="stable")]
     rank = np.full(len(n_mentions), -1)
     rank[chosen] = np.arange(len(chosen))
@@ -104,10 +100,10 @@ def track_memes(
     text, spelling, thread = text[rows], spelling[rows], rank[thread[rows]]
     time, counts = moments[text], n_mentions[chosen]
     early, late = middles(time, counts)
-    commonest = labels[_most_used(thread, spelling, phrases)]
+    commonest = quoted.spellings[_most_used(thread, spelling, phrases)]
     return Memes(
         Threads(commonest, counts, n_sources[chosen], early + (late - early) // 2),
-        Mentions(thread, text, labels[spelling], time, names[publishers[text]]),
+        Mentions(thread, text, quoted.spellings[spelling], time, names[publishers[text]]),
         None if sources is None else publishers[text],
     )
 
@@ -132,21 +128,25 @@ def _survey_sources(
     return np.bincount(thread), np.bincount(thread, hoarded) > 0
 
 
-def _are_titles(
-    thread: NDArray[np.int64], looks_like_title: NDArray[np.bool_], time: NDArray[np.datetime64]
-) -> NDArray[np.bool_]:
+def _are_spread(thread: NDArray[np.int64], time: NDArray[np.datetime64]) -> NDArray[np.bool_]:
     n_mentions = np.bincount(thread).clip(1)
     age = (time - time[:1]) / _TITLE_SPREAD
     deviation = age - (np.bincount(thread, age) / n_mentions)[thread]
-    is_spread = np.bincount(thread, deviation**2) > n_mentions
-    return np.asarray(
-        is_spread & (np.bincount(thread, looks_like_title) >= _TITLE_SHARE * n_mentions)
-    )
+    return np.asarray(np.bincount(thread, deviation**2) > n_mentions)
+
+
+def _count_titles(
+    spellings: NDArray[np.object_], spelling: NDArray[np.int64], thread: NDArray[np.int64], n: int
+) -> NDArray[np.int64]:
+    """For each of `n` threads, how many of these mentions look like a title."""
+    used, is_title = np.flatnonzero(np.bincount(spelling)), np.zeros(len(spellings), bool)
+    is_title[used] = list(map(_looks_like_title, spellings[used]))
+    return np.bincount(thread[is_title[spelling]], minlength=n)
 
 
 def _looks_like_title(phrase: str) -> bool:
     """Whether it is short, and capitalised but for little words inside it."""
-    if phrase.count(" ") >= _TITLE_WORDS or not phrase[:1].isupper() or phrase.isupper():
+    if not phrase[0].isupper() or phrase.count(" ") >= _TITLE_WORDS or phrase.isupper():
         return False
     words = phrase.split()
     return words[-1][0].isupper() and all(len(word) < 4 or word[0].isupper() for word in words)
@@ -163,8 +163,3 @@ def _most_used(
     phrase_uses = np.bincount(phrase, uses[used])[phrase]
     used = used[np.lexsort((-uses[used], phrase, -phrase_uses, threads[used]))]
     return used[np.flatnonzero(np.diff(threads[used], prepend=-1))]
-
-
-def _trimmed(quotation: str) -> str:
-    """On one line, and without the punctuation that belongs to the sentence around it."""
-    return " ".join(quotation.split()).rstrip(",.;:，。")

@@ -23,7 +23,7 @@ class Quoted(NamedTuple):
     """A row for each quotation in the texts, and the distinct ways in which they are spelled."""
 
     n_texts: int
-    spellings: list[str]
+    spellings: NDArray[np.object_]
     text: NDArray[np.int64]
     spelling: NDArray[np.int64]
 
@@ -31,14 +31,15 @@ class Quoted(NamedTuple):
 def read_quotations(texts: Iterable[str], progress: bool) -> Quoted:
     spellings, mentions, counts = find_quotations(checked_texts(texts, "texts"), progress)
     text = np.arange(len(counts)).repeat(np.fromiter(counts, np.int64, len(counts)))
-    return Quoted(len(counts), spellings, text, np.fromiter(mentions, np.int64, len(mentions)))
+    spelling = np.fromiter(mentions, np.int64, len(mentions))
+    return Quoted(len(counts), np.fromiter(spellings, object, len(spellings)), text, spelling)
 
 
 def group_spellings(
     quoted: Quoted, min_words: int, n_threads: int | None
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Number each spelling's phrase, which is its words, and its thread; -1 if it is left out."""
-    spellings = np.array(quoted.spellings, object)
+    spellings = quoted.spellings
     lengths = np.concatenate([np.diff(b.offsets) for b in read_words(spellings, "", n_threads)])
     taken = np.flatnonzero(lengths >= min_words)
     batches = read_shingles(
