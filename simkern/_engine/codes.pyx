@@ -8,7 +8,6 @@ from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, NAN, hypot, rint, sqrt
 from libc.string cimport memcpy, memset
 
-from simkern._engine.bits cimport BitRows, as_bits
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.loader cimport make_loader
 from simkern._engine.memory cimport ceil_div, round_up
@@ -17,6 +16,7 @@ from simkern._engine.packer cimport make_packer
 from simkern._engine.rows cimport span_of
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._engine.words cimport Words, as_bits
 from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, MAX_PANEL_ROWS, MOST_WORDS, Block
 
 cdef enum:
@@ -264,7 +264,7 @@ cdef Codes build_codes(Metric metric, Rows y, n_threads):
 
 cdef class BuildBitPanels(Job):
     cdef Panels panels
-    cdef BitRows bits
+    cdef Words bits
     cdef Packer packer
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
@@ -275,7 +275,7 @@ cdef class BuildBitPanels(Job):
             &packing, Span(0, n_words), self.panels.words + packing.rows.start * n_words
         )
         for j in range(packing.rows.start, packing.rows.start + packing.rows.count):
-            self.panels.terms[j] = self.bits.counts[j]
+            self.panels.terms[j] = self.bits.terms[j]
         return OK
 
 
@@ -283,8 +283,8 @@ cdef Panels build_bit_panels(Rows y, n_threads):
     """Panels whose terms count each row's members."""
     cdef BuildBitPanels job = BuildBitPanels.__new__(BuildBitPanels)
     job.panels, job.bits = Panels.__new__(Panels), as_bits(y, n_threads)
-    job.panels.allocate(y.view.n_rows, job.bits.words.view.n_columns)
-    job.packer = make_packer(job.bits.words, job.panels.floats, job.panels.n_words)
+    job.panels.allocate(y.view.n_rows, job.bits.rows.view.n_columns)
+    job.packer = make_packer(job.bits.rows, job.panels.floats, job.panels.n_words)
     job.n_tasks = ceil_div(y.view.n_rows, 1024)
     job.n_workers = count_workers(n_threads, 0.5 * y.view.n_rows * job.panels.n_words)
     job.run()

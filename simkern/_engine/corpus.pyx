@@ -2,20 +2,21 @@
 
 from libc.math cimport log2
 
-from simkern._engine.bits cimport holds_bits
 from simkern._engine.block_screen cimport block_screen
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
-from simkern._engine.code_screens cimport bit_screen, code_pair_cost, code_screen
+from simkern._engine.byte_screens cimport code_pair_cost, code_screen
 from simkern._engine.codes cimport build_bit_panels, build_codes
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.packer cimport on_unit_sphere
+from simkern._engine.panel_screen cimport bit_screen
 from simkern._engine.postings cimport build_postings
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
 from simkern._engine.tree cimport build_tree
+from simkern._engine.words cimport holds_bits
 from simkern._kernels.tables cimport *
 
 

@@ -1,12 +1,13 @@
 """The sinks that write matrices: rectangular, symmetric and condensed; and paired distances."""
 
 cimport numpy as cnp
+from libc.math cimport isnan
 
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport ceil_div, clamp, round_up
 from simkern._engine.metric cimport Metric
-from simkern._engine.routes cimport choose_blocks
+from simkern._engine.routes cimport matrix_blocks
 from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
@@ -86,7 +87,7 @@ cdef class Matrix(Job):
             self.blocks.kernels.finish(&self.function, block, block)
         if self.blocks.kernels != self.target:
             narrowed = self.workers[worker].narrowed
-            convert_block(block, self.blocks.kernels, narrowed, self.blocks.y_block, self.target)
+            convert_block(block, FLOAT64, narrowed, self.blocks.y_block, self.target)
             block.values, block.stride = narrowed, self.blocks.y_block
         self.store(block, strip.start, y_rows.start)
         return OK
@@ -114,6 +115,7 @@ cdef class Matrix(Job):
             or self.column_stride != 1
             or y_rows.count % self.target.panel_rows
             or self.condensed
+            or self.blocks.covered
             or (self.triangle and x_rows.start + x_rows.count > y_rows.start)
         ):
             return NULL
@@ -122,11 +124,16 @@ cdef class Matrix(Job):
     cdef void store(self, Block* block, Py_ssize_t x_start, Py_ssize_t y_start) noexcept nogil:
         cdef Py_ssize_t i, first, n = self.blocks.x.view.n_rows
         cdef Block row
-        if not self.triangle or (not self.condensed and x_start + block.n_rows <= y_start):
+        cdef const double* covered = self.blocks.covered
+        cdef bint crosses = self.triangle and (self.condensed or x_start + block.n_rows > y_start)
+        if not (crosses or covered):
             self.place(block, x_start, y_start)
             return
-        for i in range(block.n_rows):  # only what lies on or above the diagonal
-            first = clamp(x_start + i + self.condensed - y_start, 0, block.n_columns)
+        for i in range(block.n_rows):
+            if covered and isnan(covered[x_start + i]):
+                continue
+            # Of a triangle, only what lies on or above the diagonal.
+            first = crosses * clamp(x_start + i + self.condensed - y_start, 0, block.n_columns)
             row = Block(
                 <char*>block.values + (i * block.stride + first) * self.target.itemsize,
                 block.stride, 1, block.n_columns - first,
@@ -154,7 +161,7 @@ cdef class Matrix(Job):
         if out == block.values:  # finished in place
             return
         if across == 1:
-            convert_block(block, self.target, out, down, self.target)
+            convert_block(block, dtype, out, down, self.target)
         elif down == 1:
             self.target.transpose(block, out, across)
         else:
@@ -227,13 +234,12 @@ def fill_matrix(
     job.target, job.out = float_kernels(size == 4), cnp.PyArray_BYTES(out)
     job.row_stride = out.strides[0] // size
     job.column_stride = out.strides[cnp.PyArray_NDIM(out) - 1] // size
-    job.blocks = choose_blocks(
-        metric, x, y, size == 4, TRIANGLE if symmetric and not job.condensed else RECTANGLE,
-        n_threads,
-    )
-    job.divide(n_threads)
-    job.allocate()
-    job.run(progress)
+    purpose = TRIANGLE if symmetric and not job.condensed else RECTANGLE
+    for blocks in matrix_blocks(metric, x, y, size == 4, purpose, n_threads):
+        job.blocks = blocks
+        job.divide(n_threads)
+        job.allocate()
+        job.run(progress)
 
 
 cdef class Paired(Job):

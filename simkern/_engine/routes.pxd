@@ -6,3 +6,4 @@ from simkern._engine.rows cimport Rows
 cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept
 cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept
 cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)
+cdef list matrix_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)

@@ -5,7 +5,7 @@ from simkern._engine.blocks cimport scored_blocks
 from simkern._engine.metric cimport SPHERE
 from simkern._engine.overlaps cimport overlap_blocks
 from simkern._engine.postings cimport MOST_ROW_ENTRIES
-from simkern._engine.tiles cimport tiled_blocks
+from simkern._engine.tile_plans cimport byte_blocks, tiled_blocks
 from simkern._kernels.tables cimport LARGEST_DIFFERENCE
 
 
@@ -36,3 +36,12 @@ cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pu
     elif is_narrow(metric, x, y):
         blocks = tiled_blocks(metric, x, y, single, purpose, n_threads)
     return scored_blocks(metric, x, y) if blocks is None else blocks
+
+
+cdef list matrix_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
+    """What to write, in turn. A row of bytes takes the integer tile whatever rows come with it."""
+    cdef Blocks exact = byte_blocks(metric, x, y, purpose, n_threads)
+    if exact is not None and not exact.covered:
+        return [exact]
+    cdef Blocks general = choose_blocks(metric, x, y, single, purpose, n_threads)
+    return [general] if exact is None else [general, exact]

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from simkern._kernels.tables cimport FLOAT32, Block, Dtype, FloatKernels, RowView, Span, csr_offset
+from simkern._kernels.tables cimport *
 
 
 cdef class Rows:
@@ -27,13 +27,13 @@ cdef inline Span stored_entries(const RowView* view, Py_ssize_t row) noexcept no
 
 
 cdef inline void convert_block(
-    const Block* block, const FloatKernels* source, void* out, Py_ssize_t out_stride,
-    const FloatKernels* target,
+    const Block* block, Dtype dtype, void* out, Py_ssize_t out_stride, const FloatKernels* target
 ) noexcept nogil:
-    """Copy a block from one precision into another."""
+    """Copy a block of float64 or 32-bit numbers into the target's precision."""
+    cdef Py_ssize_t size = 8 if dtype == FLOAT64 else 4
     cdef RowView view = RowView(
-        <const char*>block.values, source.dtype, block.n_rows, block.n_columns,
-        block.stride * source.itemsize, source.itemsize, NULL, NULL, False,
+        <const char*>block.values, dtype, block.n_rows, block.n_columns, block.stride * size, size,
+        NULL, NULL, False,
     )
     target.gather(&view, Span(0, block.n_rows), Span(0, block.n_columns), out, out_stride)
 

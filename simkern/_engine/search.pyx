@@ -97,7 +97,7 @@ cdef class Search(Job):
                 self.n_y,
             )
             if rows.count > 0:
-                status = self.scan(collector, worker, queries, rows, self.n_chunks if again else step)
+                status = self.scan(collector, worker, queries, rows, step + again * self.n_chunks)
         else:
             slots = span_of(step - self.n_chunks, self.n_concluded, queries.count)
             for i in range(slots.start, slots.start + slots.count):

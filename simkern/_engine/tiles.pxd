@@ -1,6 +1,54 @@
-from simkern._engine.blocks cimport Blocks, Purpose
-from simkern._engine.metric cimport Metric
+from simkern._engine.blocks cimport Blocks, Purpose, Scores
+from simkern._engine.packer cimport Packer, Packing
 from simkern._engine.rows cimport Rows
+from simkern._engine.sample cimport Sample
+from simkern._engine.tasks cimport Status
+from simkern._engine.words cimport Words
+from simkern._kernels.tables cimport *
 
 
-cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)
+cdef enum:
+    SEGMENT = 2048  # with SUM_CHUNK, keeps a float32 sum within 96 roundings
+
+
+cdef struct Side:
+    Packing* packing
+    Packing* plain
+    Py_ssize_t segment  # that is packed
+    void* terms
+
+
+cdef struct Worker:
+    Side x
+    Side y
+    Block x_packed
+    void* panels
+    void* sums
+    void* totals  # and carries, for rows of several segments
+    void* results  # if their precision is not that of the sums
+
+
+cdef class Tiles(Blocks):
+    cdef Packer x_packer
+    cdef Packer y_packer
+    cdef Packer x_plain  # beside packers that centre
+    cdef Packer y_plain
+    cdef double plain_floor
+    cdef Words x_words
+    cdef Words y_words
+    cdef Tile tile
+    cdef Terms terms
+    cdef Dtype sums_dtype
+    cdef Finish finish
+    cdef Sample sample  # whose centre is taken from every row, if any
+    cdef object weights
+    cdef bint has_terms
+    cdef bint sums_are_results
+
+    cdef int pack_as(self, Rows x, Rows y, bint narrow, bint single) except -1
+    cdef void choose_sizes(self, Purpose purpose) noexcept
+    cdef void pack(self, Worker* worker, Py_ssize_t segment, Span columns) noexcept nogil
+    cdef void set_terms(self, Side* side, Words words) noexcept nogil
+    cdef bint subtract_close_pairs(
+        self, Worker* worker, const Block* results, Span x_rows, Span y_rows
+    ) noexcept nogil

@@ -250,4 +250,5 @@ cdef struct IntegerKernels:
     void (*encode)(const Grid*, float*, Py_ssize_t n_words, uint32_t*, Encoded*) noexcept nogil
     Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
     bint (*fix_point)(Frame, const double* row, Py_ssize_t n, int side, int32_t*) noexcept nogil
-    Tile tile  # with float32 sums
+    bint (*to_bytes)(const double*, Py_ssize_t n, int bias, uint8_t*, int64_t* sums) noexcept nogil
+    Tile tile  # with int32 sums for bytes, else float32

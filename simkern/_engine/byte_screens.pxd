@@ -1,4 +1,4 @@
-from simkern._engine.codes cimport Codes, Panels
+from simkern._engine.codes cimport Codes
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._engine.screen cimport Screen
@@ -6,4 +6,3 @@ from simkern._engine.screen cimport Screen
 
 cdef double code_pair_cost(Metric metric) except -1
 cdef Screen code_screen(Codes codes, Rows x)
-cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads)

@@ -1,0 +1,58 @@
+from libc.stdint cimport uint32_t
+
+from simkern._engine.codes cimport EncoderState, Panels, Rounded
+from simkern._engine.collector cimport Collector
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.ordering cimport Candidate
+from simkern._engine.rows cimport Rows
+from simkern._engine.screen cimport Screen
+from simkern._kernels.tables cimport *
+
+
+cdef enum:
+    HIT_BATCH = 64
+    MOST_HITS = HIT_BATCH + (SCREEN_BATCH + 8) * MAX_PANEL_ROWS
+
+
+cdef struct Query:
+    double limit  # at which its mesh is aimed; NaN if it has none yet
+    bint ties
+    Rounded row
+    double bias  # what the 128 added to each code of Y adds to a sum
+    double fuzz  # the error of a float32 sum, less the bias
+    double code_norm  # at least |x̂|
+    double shift  # for dot products, x·centre
+    double shift_error
+
+
+cdef struct Worker:
+    Span rows
+    Screening job
+    Query* queries
+    Mesh* meshes
+    EncoderState* encoder
+    uint32_t* panel
+    double* wide_row
+    Py_ssize_t n_hits
+    Hit hits[MOST_HITS]
+    Candidate candidates[MOST_HITS]
+
+
+cdef class PanelScreen(Screen):
+    cdef Panels panels
+    cdef Step step
+    cdef const float* scales
+    cdef Arena arena
+    cdef Worker** workers
+
+    cdef int bind(self, Metric metric, Panels panels, Step step) except -1
+    cdef int equip(self, Worker* worker) except -1
+    cdef void take(self, Worker* worker, Span queries) noexcept nogil
+    cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil
+    cdef void aim_meshes(
+        self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
+    ) noexcept nogil
+
+
+cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads)

@@ -1,0 +1,147 @@
+"""Runs the integer tile over panels of Y for a search. Over bits, that is the whole screen."""
+
+from libc.math cimport INFINITY, NAN
+
+from simkern._engine.collector cimport Slot, admits, are_concluded, doubts_exceed, is_closed, offer
+from simkern._engine.memory cimport ceil_div, clamp
+from simkern._engine.metric cimport MEMBERSHIP
+from simkern._engine.rows cimport span_of
+from simkern._engine.screen cimport aim_at_counts, distance_of_counts
+from simkern._engine.tasks cimport OK, Status
+from simkern._engine.words cimport Words, as_bits
+
+cdef enum:
+    Y_BLOCK_BYTES = 256 << 10  # for the L2 cache
+
+cdef Sieve PASS_NONE = Sieve(0, 0, INFINITY, NULL)
+
+
+cdef class PanelScreen(Screen):
+    """Sifts inside the tile, and bounds the hits in batches so that their latencies overlap."""
+
+    cdef int bind(self, Metric metric, Panels panels, Step step) except -1:
+        cdef Py_ssize_t n_rows = Y_BLOCK_BYTES // (4 * max(panels.n_words, 1))
+        self.metric, self.panels, self.kernels = metric, panels, panels.floats
+        self.step, self.arena = step, Arena()
+        self.y_block = MAX_PANEL_ROWS * clamp(n_rows // MAX_PANEL_ROWS, 1, 8)
+        self.x_block = clamp(2 * n_rows, 48, 512)
+        return 0
+
+    cdef int allocate(self, int n_workers) except -1:
+        cdef Worker* worker
+        cdef int index
+        self.workers = <Worker**>self.arena.take(n_workers * sizeof(Worker*))
+        for index in range(n_workers):
+            worker = self.workers[index] = <Worker*>self.arena.take(sizeof(Worker))
+            worker.rows, worker.n_hits = Span(0, 0), 0
+            worker.queries = <Query*>self.arena.take(self.x_block * sizeof(Query))
+            worker.job.meshes = worker.meshes = <Mesh*>self.arena.take(self.x_block * sizeof(Mesh))
+            worker.job.step, worker.job.panels = self.step, self.panels.words
+            worker.job.scales = self.scales
+            self.equip(worker)
+        return 0
+
+    cdef int equip(self, Worker* worker) except -1:
+        return 0
+
+    cdef void take(self, Worker* worker, Span queries) noexcept nogil:
+        """Set the worker's `job.x` and `queries`."""
+
+    cdef Status scan(self, int index, Span queries, Span rows, Collector collector) noexcept nogil:
+        cdef Worker* worker = self.workers[index]
+        cdef Py_ssize_t i, n_begun, start, stop = rows.start + rows.count
+        cdef Py_ssize_t height = self.kernels.tile_rows
+        cdef Span strip, rest
+        if worker.rows.start != queries.start or worker.rows.count != queries.count:
+            worker.rows = queries
+            self.take(worker, queries)
+            for i in range(queries.count):
+                worker.queries[i].limit = NAN
+        for start from rows.start <= start < stop by self.y_block:
+            for i in range(ceil_div(queries.count, height)):
+                strip = span_of(i, height, queries.count)
+                rest = Span(start, min(self.y_block, stop - start))
+                while rest.count > 0 and not are_concluded(collector, strip):
+                    self.aim_meshes(worker, collector, strip, rest.start)
+                    worker.n_hits += self.panels.kernels.screen(
+                        &worker.job, strip, &rest, worker.hits + worker.n_hits
+                    )
+                    if worker.n_hits >= HIT_BATCH:
+                        self.offer_hits(worker, collector, stop)
+                n_begun = strip.start + 24 if start == rows.start else queries.count
+                if doubts_exceed(collector, collector.doubts_allowed * n_begun):
+                    collector.abandoned, worker.n_hits, worker.rows.count = True, 0, 0
+                    return OK
+            self.offer_hits(worker, collector, stop)
+        return OK
+
+    cdef void aim_meshes(
+        self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef const Slot* slot
+        cdef Query* query
+        cdef Sieve sieve
+        cdef bint ties
+        for i in range(strip.start, strip.start + strip.count):
+            slot, query = &collector.slots[i], &worker.queries[i]
+            ties = position < slot.limit_position
+            ties |= self.step != COMMON_BITS and slot.limit > slot.floor  # bytes cannot tell them
+            if slot.limit == query.limit and ties == query.ties:
+                continue
+            query.limit, query.ties = slot.limit, ties
+            sieve = PASS_NONE if is_closed(slot, ties) else self.aim(query, slot.limit, ties)
+            if not sieve.terms:
+                sieve.terms = self.panels.terms
+            worker.meshes[i] = Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
+
+    cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t h, n = 0
+        cdef Hit hit
+        for h in range(worker.n_hits):
+            hit = worker.hits[h]
+            if hit.position < stop and admits(collector, &collector.slots[hit.query], hit.position):
+                worker.hits[n].query = hit.query
+                worker.candidates[n] = Candidate(INFINITY, hit.position, -INFINITY)
+                self.bound(&worker.queries[hit.query], hit.sum, &worker.candidates[n])
+                n += 1
+        # Backward: where rows come ever closer, the last then turn the others away, and where they
+        # come ever farther, few pass the sieve at all.
+        for h in range(n - 1, -1, -1):
+            offer(collector, &collector.slots[worker.hits[h].query], worker.candidates[h])
+        worker.n_hits = 0
+
+
+cdef class BitScreen(PanelScreen):
+    """Counts of common bits give Hamming and Jaccard distances exactly."""
+
+    cdef Words bits
+    cdef double factor
+
+    cdef void take(self, Worker* worker, Span queries) noexcept nogil:
+        cdef Py_ssize_t i, n_words = self.panels.n_words
+        worker.job.x = Block(
+            <uint32_t*>self.bits.rows.view.values + queries.start * n_words, n_words,
+            queries.count, n_words,
+        )
+        for i in range(queries.count):
+            worker.queries[i].row.code_sum = self.bits.terms[queries.start + i]
+
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
+        return aim_at_counts(
+            self.metric, (<Query*>query).row.code_sum, self.factor, limit, ties,
+            self.panels.terms,
+        )
+
+    cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
+        cdef double sizes = (<Query*>query).row.code_sum + self.panels.terms[candidate.position]
+        candidate.lower = distance_of_counts(self.metric, sizes, self.factor * value)
+        candidate.upper = candidate.lower
+
+
+cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads):
+    cdef BitScreen screen = BitScreen.__new__(BitScreen)
+    screen.bind(metric, panels, COMMON_BITS)
+    screen.bits, screen.factor = as_bits(x, n_threads), 1 if metric.form == MEMBERSHIP else 2
+    screen.pair_cost = 0.1 + 0.5 * panels.n_words / panels.floats.n_lanes
+    return screen

@@ -1,0 +1,7 @@
+from simkern._engine.blocks cimport Blocks, Purpose
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+
+
+cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)
+cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads)

@@ -1,0 +1,218 @@
+"""Chooses the arithmetic of the tile for a metric and its rows: the fastest that is sure to meet
+the accuracy contract for nearly all pairs, and to mark the others as suspects."""
+
+cimport numpy as cnp
+from libc.float cimport DBL_MIN, FLT_MIN
+
+from simkern._engine.blocks cimport SEARCH
+from simkern._engine.dispatch cimport integer_kernels
+from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, fits_float32, roundoff
+from simkern._engine.packer cimport make_packer, on_unit_sphere
+from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
+from simkern._engine.tiles cimport SEGMENT, Tiles
+from simkern._engine.words cimport ByteLayout, Words, as_bits, as_bytes, holds_bits
+from simkern._kernels.tables cimport *
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    # For a smaller Y, no other form of the rows repays its making.
+    LEAST_COLUMNS = 48
+    LEAST_ROWS = 256
+    SAMPLE_ROWS = 32
+
+cdef double MOST_CLOSE = 0.03  # the share of pairs; each costs as much as five others
+
+
+cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
+    """The tile for these rows, in float32 if `single` permits it; None if no tile is exact."""
+    cdef Tiles tiles = new_tiles(metric, x, y)
+    # Float32 lanes count exactly up to 2**24.
+    cdef bint counts_fit = metric.is_count() and metric.n_columns < 1 << 24
+    if counts_fit and (metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))):
+        use_bits(tiles, single, n_threads)
+    elif metric.form == MEMBERSHIP:
+        return None
+    elif metric.terms.step == NOT_EQUAL and has_integer_keys(x, y):
+        use_integer_keys(tiles, single, counts_fit)
+    elif metric.needs_exact_integers(x, y):
+        return None
+    else:
+        # For a matrix only Y's range counts; rows of X beyond it become suspects.
+        in_range = fits_float32(x) and metric.suits_float32(x if purpose == SEARCH else y, y)
+        use_numbers(tiles, (single or counts_fit) and in_range, single, purpose)
+
+    if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
+        tiles.weights = metric.weights.astype(np.float32)
+        tiles.terms.weights = cnp.PyArray_DATA(tiles.weights)
+    tiles.sums_are_results = tiles.finish.formula == IDENTITY and tiles.finish.scale == 1 and not (
+        tiles.finish.checked or tiles.has_terms
+    )
+    tiles.choose_sizes(purpose)
+    return tiles
+
+
+cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads):
+    """The integer tile, which is exact and up to four times as fast as float32, for those rows of
+    X that hold only whole numbers from 0 to 255. None unless all rows of Y do too."""
+    cdef bint maxima = metric.terms.step == ABSOLUTE_DIFFERENCE
+    cdef ByteLayout x_layout, y_layout
+    cdef double scale
+    # Products need a signed X, and (x - 128)·y lacks 128 times the sum of y.
+    if maxima:
+        x_layout, y_layout, scale = ByteLayout(0, -1, 0), ByteLayout(0, -1, 0), 2
+    elif metric.is_dot():
+        scale = metric.finish.scale
+        x_layout, y_layout = ByteLayout(128, 0, 0), ByteLayout(0, 128 * scale, 0)
+    elif metric.form == PLAIN and metric.terms.step == SQUARED_DIFFERENCE:
+        x_layout, y_layout, scale = ByteLayout(128, 0, 1), ByteLayout(0, -256, 1), -2
+    else:
+        return None
+    if not (
+        y.least >= 1 and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
+        and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT
+        and not (x.view.offsets or y.view.offsets or metric.terms.weights)
+        and integer_kernels().byte_products_per_fma >= (2 if maxima else 4)
+    ):
+        return None
+    cdef Words y_words = as_bytes(y, y_layout, True, n_threads)
+    cdef Words x_words = None if y_words is None else as_bytes(x, x_layout, False, n_threads)
+    if x_words is None:
+        return None
+    cdef Tiles tiles = new_tiles(metric, x, y)
+    use_words(tiles, x_words, y_words, BYTE_MAXIMA if maxima else BYTE_PRODUCTS, scale, False)
+    tiles.sums_dtype = INT32
+    if x_words.n_packed < x.view.n_rows:
+        tiles.covered = x_words.terms
+    tiles.choose_sizes(purpose)
+    return tiles
+
+
+cdef Tiles new_tiles(Metric metric, Rows x, Rows y):
+    cdef Tiles tiles = Tiles.__new__(Tiles)
+    tiles.bind(metric, x, y)
+    tiles.terms, tiles.finish, tiles.takes_any_rows = metric.terms, metric.finish, True
+    return tiles
+
+
+cdef int use_words(Tiles tiles, Words x, Words y, Step step, double scale, bint single) except -1:
+    tiles.pack_as(x.rows, y.rows, True, single)
+    tiles.x_words, tiles.y_words, tiles.has_terms = x, y, True
+    tiles.tile, tiles.terms.step, tiles.finish.scale = integer_kernels().tile, step, scale
+    return 0
+
+
+cdef int use_bits(Tiles tiles, bint single, n_threads) except -1:
+    cdef Words x = as_bits(tiles.x, n_threads)
+    cdef Words y = x if tiles.y is tiles.x else as_bits(tiles.y, n_threads)
+    cdef double scale = -1 if tiles.metric.form == MEMBERSHIP else -2
+    return use_words(tiles, x, y, COMMON_BITS, scale, single)
+
+
+cdef bint has_integer_keys(Rows x, Rows y) noexcept:
+    return x.view.dtype == y.view.dtype and x.view.dtype in (INT32, UINT32, INT64, UINT64)
+
+
+cdef int use_integer_keys(Tiles tiles, bint single, bint counts_fit) except -1:
+    """Compare integers as bits, by moving them into lanes of their own size."""
+    cdef bint narrow = tiles.x.values.itemsize == 4
+    if narrow and not counts_fit:
+        return tiles.pack_as(tiles.x, tiles.y, False, single)
+    dtype = np.float32 if narrow else np.float64
+    tiles.terms.step = BITS_DIFFER
+    return tiles.pack_as(tiles.x.reinterpreted(dtype), tiles.y.reinterpreted(dtype), narrow, single)
+
+
+cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose) except -1:
+    cdef Metric metric = tiles.metric
+    tiles.finish.checked = metric.terms.step != NOT_EQUAL
+    if metric.form == SPHERE:
+        tiles.finish.floor = 1e-6  # coordinates rounded to 1e-16 are too coarse for shorter chords
+        return tiles.pack_as(on_unit_sphere(tiles.x), on_unit_sphere(tiles.y), False, single)
+    tiles.pack_as(tiles.x, tiles.y, narrow, single)
+    if metric.is_angular():
+        tiles.x_packer.normalise(tiles.scorer.x)
+        tiles.y_packer.normalise(tiles.scorer.y)
+        tiles.finish.floor = 2 * product_error(metric.n_columns, narrow)
+    elif tiles.finish.checked:
+        tiles.finish.floor = metric.underflow_floor(tiles.x, tiles.y, narrow)
+        tiles.finish.checked = tiles.finish.floor or metric.may_overflow(tiles.x, tiles.y, narrow)
+        if metric.is_dot() and purpose == SEARCH:  # whose bounds need the lengths
+            tiles.x_packer.reframe(Frame(NULL, 1))
+            tiles.y_packer.reframe(Frame(NULL, 1))
+        elif metric.terms.step == SQUARED_DIFFERENCE and not metric.terms.weights:
+            consider_products(tiles, narrow)
+        elif metric.terms.step == ABSOLUTE_DIFFERENCE and narrow and not metric.terms.weights:
+            consider_maxima(tiles)
+    return 0
+
+
+cdef double product_error(Py_ssize_t width, bint single) noexcept:
+    """Bounds the error of a tile's dot product of rounded rows, relative to |x| |y|."""
+    cdef Py_ssize_t chunk = SUM_CHUNK if single else 4 * SUM_CHUNK
+    return (min(width, chunk) + min(width, <Py_ssize_t>SEGMENT) // chunk + 6) * roundoff(single)
+
+
+cdef int consider_products(Tiles tiles, bint single) except -1:
+    """Take squared distances from centred dot products, if few pairs are close.
+
+    A product is one instruction and a squared difference two, but |x|² + |y|² - 2 x·y has an
+    error of up to e (|x|² + |y|²), where e adds the rounding of the centred rows and of their
+    lengths to that of the product. Pairs too close for that are suspects.
+    """
+    cdef Py_ssize_t width = tiles.metric.n_columns
+    if width < LEAST_COLUMNS or not worth_sampling(tiles):
+        return 0
+    cdef double length_error = (SEGMENT / 32 + width / <double>SEGMENT) * roundoff(False)
+    cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error
+    cdef double slack = error / tiles.metric.total_tolerance(single)
+    cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
+    if sample is None or sample.share_of_close_pairs(&tiles.metric.terms, 0, slack) > MOST_CLOSE:
+        return 0
+    centre_rows(tiles, sample, 1)
+    tiles.terms.step, tiles.finish.scale, tiles.finish.slack = PRODUCT, -2, slack
+    tiles.finish.floor = (FLT_MIN if single else DBL_MIN) * width * 16
+    return 0
+
+
+cdef int consider_maxima(Tiles tiles) except -1:
+    """Take float32 Manhattan distances from rows in fixed point, if few pairs are close.
+
+    |a - b| = 2 max(a, b) - a - b takes two instructions instead of three, and integers sum
+    exactly. Rounding moves a distance by at most one unit a column, so pairs at less than
+    width / tolerance units are suspects, as are those of a row too long for 32 bits.
+    """
+    cdef Py_ssize_t width = tiles.metric.n_columns
+    if not (LEAST_COLUMNS <= width <= SEGMENT - 2 and worth_sampling(tiles)):
+        return 0
+    cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
+    cdef double length = 0 if sample is None else sample.long_length(&tiles.metric.terms)
+    if not 1e-25 < length < 1e25:
+        return 0
+    cdef double gain = power_of_two_below(FIXED_POINT_LENGTH / (2 * length))
+    cdef double floor = (width + 2) / gain / tiles.metric.total_tolerance(True)
+    if sample.share_of_close_pairs(&tiles.metric.terms, floor, 0) > MOST_CLOSE:
+        return 0
+    centre_rows(tiles, sample, gain)
+    tiles.x_packer.fix_point(0)
+    tiles.y_packer.fix_point(1)
+    tiles.tile, tiles.terms.step = integer_kernels().tile, WORD_MAXIMA
+    tiles.finish.scale, tiles.finish.floor = 2 / gain, floor
+    return 0
+
+
+cdef bint worth_sampling(Tiles tiles) noexcept:
+    return tiles.x_packer.lanes.n_lanes > 1 and tiles.y.view.n_rows >= LEAST_ROWS
+
+
+cdef int centre_rows(Tiles tiles, Sample sample, double gain) except -1:
+    """Pack rows about the sample's centre, and keep their plain forms at hand for close pairs."""
+    tiles.sample, tiles.plain_floor = sample, tiles.finish.floor
+    tiles.has_terms = tiles.finish.checked = True
+    tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, tiles.metric.n_columns)
+    tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, tiles.metric.n_columns)
+    tiles.x_packer.reframe(Frame(sample.centre, gain))
+    tiles.y_packer.reframe(Frame(sample.centre, gain))
+    return 0

@@ -1,0 +1,21 @@
+from simkern._engine.memory cimport Arena
+from simkern._engine.rows cimport Rows
+
+
+cdef class Words:
+    cdef Rows rows
+    cdef double* terms
+    cdef Py_ssize_t n_packed
+    cdef Arena arena
+
+
+# How bytes are packed: each less `bias`, and a row's term from its sum and its sum of squares.
+cdef struct ByteLayout:
+    int bias
+    double sum_factor
+    double squares_factor
+
+
+cdef bint holds_bits(Rows rows) noexcept
+cdef Words as_bits(Rows rows, n_threads)
+cdef Words as_bytes(Rows rows, ByteLayout layout, bint all_or_none, n_threads)

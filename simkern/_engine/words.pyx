@@ -1,0 +1,133 @@
+"""Rows packed into 32-bit words for the integer tile: as bits, or as bytes."""
+
+from libc.math cimport NAN
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy
+
+from simkern._engine.dispatch cimport float_kernels, integer_kernels
+from simkern._engine.memory cimport ceil_div
+from simkern._engine.rows cimport span_of
+from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._kernels.tables cimport *
+
+import numpy as np
+
+cdef enum:
+    PIECE = 1024  # columns converted at a time
+
+
+cdef class Words:
+    """`rows` is typed as float32, so that the float kernels can move it. `terms` has a number for
+    each row, which is NaN unless the row is one of the `n_packed`."""
+
+
+cdef bint holds_bits(Rows rows) noexcept:
+    return rows.view.dtype == BIT or rows.view.dtype == BOOL
+
+
+cdef class Pack(Job):
+    cdef RowView view
+    cdef const FloatKernels* floats
+    cdef const IntegerKernels* kernels
+    cdef Words packed
+    cdef Py_ssize_t n_words
+    cdef Py_ssize_t task_rows
+
+    cdef double pack_row(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
+        """Return the row's term."""
+        return NAN
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Span rows = span_of(task, self.task_rows, self.view.n_rows)
+        cdef uint32_t* words = <uint32_t*>self.packed.rows.view.values
+        cdef Py_ssize_t row
+        for row in range(rows.start, rows.start + rows.count):
+            self.packed.terms[row] = self.pack_row(row, words + row * self.n_words)
+        return OK
+
+    cdef Words pack(self, Rows rows, Py_ssize_t columns_per_word, n_threads):
+        cdef Py_ssize_t row, n_rows = rows.view.n_rows, n_columns = rows.view.n_columns
+        cdef Words packed = Words.__new__(Words)
+        self.view, self.n_words = rows.view, ceil_div(n_columns, columns_per_word)
+        self.floats, self.kernels, self.packed = float_kernels(False), integer_kernels(), packed
+        packed.rows = Rows.dense(np.empty((n_rows, self.n_words), np.float32))
+        packed.arena = Arena()
+        packed.terms = <double*>packed.arena.take(n_rows * sizeof(double))
+        self.task_rows = ceil_div(1 << 18, n_columns + 64)
+        self.n_tasks = ceil_div(n_rows, self.task_rows)
+        self.n_workers = count_workers(n_threads, n_rows * 10 + 0.05 * rows.values.nbytes)
+        self.run()
+        for row in range(n_rows):
+            packed.n_packed += packed.terms[row] == packed.terms[row]
+        return packed
+
+
+cdef class PackBits(Pack):
+    cdef double pack_row(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
+        cdef const RowView* view = &self.view
+        cdef const uint8_t* source = <const uint8_t*>view.values + row * view.row_stride
+        cdef bint bytewise = view.column_stride == 1 and not view.offsets
+        if bytewise and view.dtype == BIT:
+            self.copy_bits(source, words)
+        elif bytewise and (view.dtype == BOOL or view.dtype == UINT8 or view.dtype == INT8):
+            self.kernels.pack(source, view.n_columns, words)
+        else:
+            self.convert(row, words)
+        return self.kernels.count(words, self.n_words)
+
+    cdef void copy_bits(self, const uint8_t* source, uint32_t* words) noexcept nogil:
+        cdef Py_ssize_t n_bytes = ceil_div(self.view.n_columns, 8)
+        if n_bytes:
+            words[self.n_words - 1] = 0
+            memcpy(words, source, n_bytes)
+            (<uint8_t*>words)[n_bytes - 1] &= 0xff << (-self.view.n_columns & 7)
+
+    cdef void convert(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
+        cdef double values[PIECE]
+        cdef uint8_t flags[PIECE]
+        cdef Py_ssize_t piece, k
+        cdef Span columns
+        for piece in range(ceil_div(self.view.n_columns, PIECE)):
+            columns = span_of(piece, PIECE, self.view.n_columns)
+            self.floats.gather(&self.view, Span(row, 1), columns, values, 0)
+            for k in range(columns.count):
+                flags[k] = values[k] != 0
+            self.kernels.pack(flags, columns.count, words + columns.start // 32)
+
+
+cdef Words as_bits(Rows rows, n_threads):
+    """A bit for each non-zero column. A row's term counts them."""
+    return (<Pack>PackBits.__new__(PackBits)).pack(rows, 32, n_threads)
+
+
+cdef class PackBytes(Pack):
+    cdef ByteLayout layout
+    cdef bint all_or_none
+    cdef bint failed
+
+    cdef double pack_row(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
+        cdef double values[PIECE]
+        cdef int64_t sums[2]
+        cdef Py_ssize_t piece
+        cdef Span columns
+        sums[0] = sums[1] = 0
+        words[self.n_words - 1] = 0x01010101U * <uint8_t>-self.layout.bias
+        for piece in range(ceil_div(self.view.n_columns, PIECE)):
+            columns = span_of(piece, PIECE, self.view.n_columns)
+            if self.failed:
+                return NAN
+            self.floats.gather(&self.view, Span(row, 1), columns, values, 0)
+            if not self.kernels.to_bytes(
+                values, columns.count, self.layout.bias, <uint8_t*>words + columns.start, sums
+            ):
+                self.failed = self.all_or_none
+                return NAN
+        return self.layout.sum_factor * sums[0] + self.layout.squares_factor * sums[1]
+
+
+cdef Words as_bytes(Rows rows, ByteLayout layout, bint all_or_none, n_threads):
+    """The rows that hold only whole numbers from 0 to 255; None if there are none."""
+    cdef PackBytes job = PackBytes.__new__(PackBytes)
+    job.layout, job.all_or_none = layout, all_or_none
+    cdef Words packed = job.pack(rows, 4, n_threads)
+    return packed if packed.n_packed and not job.failed else None

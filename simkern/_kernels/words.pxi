@@ -1,0 +1,75 @@
+# A row as words for the integer tile: in fixed point, as bytes or as bits.
+
+from libc.math cimport rint
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+
+cdef bint fix_point(
+    Frame frame, const double* row, Py_ssize_t n, int side, int32_t* words
+) noexcept nogil:
+    """Round a row of X (side 0) or Y (1) to words, and return whether it is short enough.
+
+    Two words follow, by which a sum of maxima loses half of each row's total and so becomes half
+    their distance: one holds that for this row, and the other gives way to its partner's.
+    """
+    cdef double limit = FIXED_POINT_LENGTH
+    cdef int64_t total = 0, length = 0
+    cdef Py_ssize_t k
+    for k in range(n):
+        words[k] = <int32_t>rint(max(min((row[k] - frame.centre[k]) * frame.gain, limit), -limit))
+        total += words[k]
+        length += max(words[k], -words[k])
+    words[n + side], words[n + 1 - side] = <int32_t>(-total // 2), INT32_MIN
+    return length < FIXED_POINT_LENGTH
+
+
+cdef bint to_bytes(
+    const double* row, Py_ssize_t n, int bias, uint8_t* out, int64_t* sums
+) noexcept nogil:
+    """Write up to 2**15 values less the bias, and add to their sum and their sum of squares.
+    Return whether all are whole numbers from 0 to 255."""
+    cdef int32_t value, total = 0, squares = 0, n_other = 0
+    cdef Py_ssize_t k
+    for k in range(n):
+        value = <int32_t>max(min(row[k], 255), 0)
+        out[k] = <uint8_t>(value - bias)
+        n_other += value != row[k]
+        total += value
+        squares += value * value
+    sums[0] += total
+    sums[1] += squares
+    return n_other == 0
+
+
+cdef inline uint64_t pack_64(const uint8_t* flags) noexcept nogil:
+    cdef uint64_t bits = 0
+    cdef int k
+    for k from 0 <= k < 64 by 4 * LANES:
+        bits |= i_nonzero_bytes(i_load(flags + k)) << k
+    # Reverse each byte, for numpy.packbits' order.
+    bits = (bits >> 4 & 0x0f0f0f0f0f0f0f0fULL) | (bits & 0x0f0f0f0f0f0f0f0fULL) << 4
+    bits = (bits >> 2 & 0x3333333333333333ULL) | (bits & 0x3333333333333333ULL) << 2
+    return (bits >> 1 & 0x5555555555555555ULL) | (bits & 0x5555555555555555ULL) << 1
+
+
+cdef void pack(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil:
+    """Write n flags as bits, with zeros up to the end of the last word."""
+    cdef uint8_t last[64]
+    cdef uint64_t bits
+    cdef Py_ssize_t k
+    for k in range(n // 64):
+        bits = pack_64(flags + 64 * k)
+        memcpy(words + 2 * k, &bits, 8)
+    if n % 64:
+        memset(last, 0, 64)
+        memcpy(last, flags + n - n % 64, n % 64)
+        bits = pack_64(last)
+        memcpy(words + n // 64 * 2, &bits, 8 if n % 64 > 32 else 4)
+
+
+cdef Py_ssize_t count(const uint32_t* words, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k, total = 0
+    for k in range(n):
+        total += count_bits(words[k])
+    return total
