@@ -37,7 +37,7 @@ cdef class BlockScreen(Screen):
                 strip = span_of(x_index, self.blocks.x_strip, queries.count)
                 if x_index and are_concluded(collector, strip):
                     continue
-                scores.block.values = NULL
+                scores.block.values = scores.destination.rows = NULL
                 status = self.blocks.compute(
                     worker, queries, Span(queries.start + strip.start, strip.count), y_rows, &scores
                 )

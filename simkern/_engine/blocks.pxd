@@ -3,7 +3,7 @@ from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Scorer
 from simkern._engine.tasks cimport Status
-from simkern._kernels.tables cimport Block, FloatKernels, Span
+from simkern._kernels.tables cimport Block, Destination, FloatKernels, Span
 
 
 cdef enum Purpose:
@@ -13,6 +13,7 @@ cdef enum Purpose:
 
 
 cdef struct Scores:
+    Destination destination  # set by the consumer
     Block block
     bint has_suspects  # NaNs, which are left to the scorer
     const double* x_lengths  # for dot products in a search: the squared lengths of these rows

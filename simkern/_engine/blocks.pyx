@@ -40,9 +40,8 @@ cdef class Blocks:
         cdef Py_ssize_t k
         for k in range(x_strip.count * self.y_block):
             values[k] = NAN
-        scores[0] = Scores(
-            Block(values, self.y_block, x_strip.count, y_block.count), True, NULL, NULL
-        )
+        scores.block = Block(values, self.y_block, x_strip.count, y_block.count)
+        scores.has_suspects, scores.x_lengths, scores.y_lengths = True, NULL, NULL
         return OK
 
 

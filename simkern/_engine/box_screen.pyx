@@ -9,13 +9,15 @@ from libc.math cimport INFINITY, M_PI, asin, log2, pow, sin, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_within, offer
+from simkern._engine.collector cimport (
+    Candidate, Collector, Slot, admits, is_closed, is_within, offer
+)
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.metric cimport SPHERE
 from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.tasks cimport OK, Status
-from simkern._engine.tree cimport MOST_TREE_COLUMNS, Level
-from simkern._kernels.tables cimport FAN_OUT, POWER, Span
+from simkern._engine.tree cimport Level
+from simkern._kernels.tables cimport FAN_OUT, MOST_ORDERED_COLUMNS, POWER, Span
 
 
 cdef extern from "platform.h" nogil:
@@ -27,7 +29,7 @@ cdef double CHORD_ERROR = 1e-13  # of a chord from rounded coordinates, with the
 
 cdef struct Walk:
     Slot* slot
-    double x[MOST_TREE_COLUMNS]
+    double x[MOST_ORDERED_COLUMNS]
     double limit  # the slot's, when `bar` was set
     double bar  # no total above it is within the limit
 
@@ -42,6 +44,8 @@ cdef class BoxScreen(Screen):
         cdef Py_ssize_t i
         cdef Walk walk
         for i in range(queries.count):
+            if is_closed(&collector.slots[i], True):
+                continue
             self.kernels.gather(
                 &self.points.view, Span(queries.start + i, 1), Span(0, self.tree.n_columns),
                 walk.x, 0,
@@ -150,7 +154,7 @@ cdef bint suits_boxes(Metric metric, Rows x, Rows y) noexcept:
         return most < 100  # beyond which the scorer's differences of angles are too coarse
     return (
         metric.is_norm()
-        and 0 < metric.n_columns <= MOST_TREE_COLUMNS
+        and 0 < metric.n_columns <= MOST_ORDERED_COLUMNS
         and not (metric.terms.weights or metric.needs_exact_integers(x, y))
         and 1e-3 < metric.terms.p
         and metric.terms.p * log2(2 * most) < 1000

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MIN, int64_t
 
 from simkern._engine.memory cimport Arena, Buffer
 from simkern._engine.ordering cimport Candidate
@@ -68,7 +68,7 @@ cdef inline bint is_closed(const Slot* slot, bint ties) noexcept nogil:
 
 
 cdef inline bint is_concluded(const Slot* slot) noexcept nogil:
-    return slot.limit_position < 0
+    return slot.limit_position == INT64_MIN
 
 
 cdef inline bint are_concluded(Collector collector, Span slots) noexcept nogil:

@@ -6,7 +6,7 @@ scorer ever sees them. Order is by distance, then by position.
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT64_MAX
+from libc.stdint cimport INT64_MAX, INT64_MIN
 from libc.stdlib cimport free
 
 from simkern._engine.memory cimport reserve
@@ -93,15 +93,15 @@ cdef class Collector:
             sort(<Candidate*>slot.best.data, slot.n_best, &self.scratch)
         if self.k:
             slot.n_best = min(slot.n_best, self.k)
-        slot.limit, slot.limit_position = -INFINITY, -1  # closed
+        slot.limit, slot.limit_position = -INFINITY, INT64_MIN
         return True
 
 
 cdef void reset(Collector self, Slot* slot) noexcept nogil:
     slot.n_best, slot.n_doubts, slot.next_review, slot.guessed = 0, 0, FIRST_DOUBTS, False
     slot.limit, slot.limit_position = self.radius, INT64_MAX
-    if self.adds_self:  # at a distance that puts it first
-        self.accept(slot, Candidate(-INFINITY, slot.query, -INFINITY))
+    if self.adds_self:  # in a place that no row can precede
+        self.accept(slot, Candidate(-INFINITY, -1, -INFINITY))
 
 
 cdef inline void doubt(Collector self, Slot* slot, Candidate candidate) noexcept nogil:
@@ -174,7 +174,7 @@ cdef inline bint settle(
         return False
     cdef Py_ssize_t ahead
     for ahead in range(i + LOOKAHEAD if i else 1, min(i + LOOKAHEAD + 1, n)):
-        self.scorer.y.prefetch(items[ahead].position)
+        self.scorer.y.prefetch(max(items[ahead].position, 0))
     items[i].lower = items[i].upper = self.scorer.score(self.desk, slot.query, items[i].position)
     return True
 

@@ -75,7 +75,9 @@ cdef class Matrix(Job):
         if self.triangle and y_rows.start + y_rows.count <= strip.start:
             return OK
         block[0] = Block(NULL, self.row_stride, strip.count, y_rows.count)
-        block.values = self.direct_place(strip, y_rows)
+        scores.destination = self.destination(strip.start, y_rows.start)
+        if self.can_finish_in_place(strip, y_rows):
+            block.values = <void*>scores.destination.rows
         cdef Status status = self.blocks.compute(worker, x_rows, strip, y_rows, &scores)
         if status != OK:
             return status
@@ -108,18 +110,25 @@ cdef class Matrix(Job):
             if j >= i or not self.triangle:
                 settle_suspect(&suspects, self.blocks.scorer.score(worker.desk, i, j))
 
-    cdef void* direct_place(self, Span x_rows, Span y_rows) noexcept nogil:
-        """Where in `out` these results can be finished, or NULL."""
-        if (
-            self.blocks.kernels != self.target
-            or self.column_stride != 1
-            or y_rows.count % self.target.panel_rows
-            or self.condensed
-            or self.blocks.covered
-            or (self.triangle and x_rows.start + x_rows.count > y_rows.start)
-        ):
-            return NULL
-        return self.out + (x_rows.start * self.row_stride + y_rows.start) * self.target.itemsize
+    cdef Destination destination(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t size = self.target.itemsize, stride = self.row_stride * size
+        cdef Destination place = Destination(NULL, NULL, stride, size)
+        if self.condensed:  # a strip's rows are very nearly this far apart
+            place.stride = (self.blocks.x.view.n_rows - i - self.blocks.x_strip // 2) * size
+            place.rows = self.out + condensed_position(i, j, self.blocks.x.view.n_rows) * size
+        elif self.column_stride == 1:
+            place.rows = self.out + i * stride + j * size
+            if self.triangle:
+                place.mirror = self.out + j * stride + i * size
+        return place
+
+    cdef bint can_finish_in_place(self, Span x_rows, Span y_rows) noexcept nogil:
+        return (
+            self.blocks.kernels == self.target
+            and y_rows.count % self.target.panel_rows == 0
+            and not (self.condensed or self.blocks.covered)
+            and not (self.triangle and x_rows.start + x_rows.count > y_rows.start)
+        )
 
     cdef void store(self, Block* block, Py_ssize_t x_start, Py_ssize_t y_start) noexcept nogil:
         cdef Py_ssize_t i, first, n = self.blocks.x.view.n_rows
@@ -234,8 +243,12 @@ def fill_matrix(
     job.target, job.out = float_kernels(size == 4), cnp.PyArray_BYTES(out)
     job.row_stride = out.strides[0] // size
     job.column_stride = out.strides[cnp.PyArray_NDIM(out) - 1] // size
+    # A kernel's coefficients must fit the precision in which it is applied.
+    cdef bint single = size == 4 and abs(job.function.offset) < 1e30 and (
+        job.function.scale == 0 or 1e-30 < abs(job.function.scale) < 1e30
+    )
     purpose = TRIANGLE if symmetric and not job.condensed else RECTANGLE
-    for blocks in matrix_blocks(metric, x, y, size == 4, purpose, n_threads):
+    for blocks in matrix_blocks(metric, x, y, single, purpose, n_threads):
         job.blocks = blocks
         job.divide(n_threads)
         job.allocate()

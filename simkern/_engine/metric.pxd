@@ -73,6 +73,3 @@ cdef inline double roundoff(bint single) noexcept nogil:
 
 cdef inline double jaccard(double n_shared, double sum_of_sizes) noexcept nogil:
     return 1 - n_shared / (sum_of_sizes - n_shared) if sum_of_sizes else 0
-
-
-cdef bint fits_float32(Rows rows) noexcept

@@ -120,7 +120,8 @@ cdef class Overlaps(Blocks):
         cdef const double* y_sizes = self.postings.sizes + y_block.start
         if self.metric.form == MEMBERSHIP or self.metric.terms.step != PRODUCT:
             finish.x_terms, finish.y_terms = x_sizes, y_sizes
-        scores[0] = Scores(results, self.kernels.finish(&finish, &sums, &results), x_sizes, y_sizes)
+        scores.has_suspects = self.kernels.finish(&finish, &sums, &results)
+        scores.block, scores.x_lengths, scores.y_lengths = results, x_sizes, y_sizes
         return OK
 
 

@@ -13,6 +13,7 @@ from simkern._engine.loader cimport (
     start_dealing,
 )
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
+from simkern._engine.rows cimport get
 from simkern._kernels.tables cimport *
 
 
@@ -21,6 +22,17 @@ cdef struct Pair:
     const double* x
     const double* y
     Py_ssize_t n
+
+
+cdef bint adds_sizes(Metric metric) noexcept:
+    """Whether two rows that share no column have, by definition, the sum of their sizes as their
+    total. That lets a sparse search rank the many such rows exactly without scoring them. Rows
+    narrow enough for a tree keep the plain order of summation, which the tree relies on."""
+    return (
+        metric.terms.step != PRODUCT and metric.terms.step != LARGEST_DIFFERENCE
+        and metric.form == PLAIN and metric.n_columns > MOST_ORDERED_COLUMNS
+        and not metric.is_count()
+    )
 
 
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
@@ -34,6 +46,7 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     scorer.y = make_loader(metric, y, listed, exact_integers)
     scorer.kernels, scorer.arena = scorer.x.kernels, scorer.x.arena
     scorer.capacity = lanes_capacity(scorer.x.capacity + scorer.y.capacity, metric.n_columns)
+    scorer.adds_sizes = adds_sizes(metric) and not exact_integers
     scorer.reads_in_place = (
         (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
@@ -80,6 +93,11 @@ cdef class Scorer:
         if self.metric.form == SPHERE:
             return haversine(x.values, y.values)
 
+        if self.adds_sizes and are_disjoint(x, y):
+            total = self.own_total(desk, x) + self.own_total(desk, y)
+            if is_in_range(self, total):
+                return self.metric.distance(total)
+
         cdef Pair pair = align(self, desk, x, y)
         total = reduce(self, &pair)
         if self.metric.is_norm():
@@ -112,12 +130,15 @@ cdef class Scorer:
         return 0
 
     cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil:
-        """The size of a listed row: its sum of differences from zero, or its members."""
+        """The size of a row: its sum of differences from zero, or its members."""
         if self.metric.form == MEMBERSHIP:
             return row.total
         cdef Row zeros = row[0]
-        zeros.columns, zeros.values = row.columns + row.count, row.values + row.count
-        zeros.count = 0
+        if row.columns:
+            zeros.columns, zeros.values = row.columns + row.count, row.values + row.count
+            zeros.count = 0
+        else:
+            zeros.values = <double*>memset(desk.y_lanes, 0, row.count * sizeof(double))
         cdef Pair pair = align(self, desk, row, &zeros)
         return reduce(self, &pair)
 
@@ -125,6 +146,20 @@ cdef class Scorer:
 cdef inline bint is_in_range(Scorer self, double total) noexcept nogil:
     """Whether no term of a norm's sum has overflowed, or underflowed to any effect."""
     return DBL_MIN * 1e20 * max(self.metric.most_weight, 1) <= total <= DBL_MAX
+
+
+cdef bint are_disjoint(const Row* x, const Row* y) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0
+    cdef int64_t x_column, y_column
+    if not x.columns:
+        while i < x.count and (x.values[i] == 0 or y.values[i] == 0):
+            i += 1
+        return i == x.count
+    while x.columns[i] != y.columns[j]:
+        x_column, y_column = x.columns[i], y.columns[j]
+        i += x_column < y_column
+        j += y_column < x_column
+    return i == x.count
 
 
 cdef inline double angular(double product, double x_length, double y_length) noexcept nogil:
@@ -137,8 +172,15 @@ cdef inline double angular(double product, double x_length, double y_length) noe
 cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexcept nogil:
     """The common cases, without loading row j; NaN if its values need more care."""
     cdef const RowView* y = &self.y.rows.view
+    cdef const char* row = y.values + j * y.row_stride
+    cdef Py_ssize_t k = 0
+    if self.adds_sizes:
+        while k < x.count and (x.values[k] == 0 or get(row, k, y.dtype) == 0):
+            k += 1
+        if k == x.count:
+            return NAN
     cdef double length, total = self.kernels.reduce_stored(
-        self.metric.terms.step, x.values, y.values + j * y.row_stride, y.dtype, x.count, &length
+        self.metric.terms.step, x.values, row, y.dtype, x.count, &length
     )
     if self.metric.is_angular():
         return angular(total, x.squared_length, length) if needs_no_scaling(length) else NAN

@@ -103,7 +103,7 @@ cdef class Search(Job):
             for i in range(slots.start, slots.start + slots.count):
                 slot = &collector.slots[i]
                 if not is_concluded(slot) and collector.conclude(slot):
-                    self.restore_own_distance(collector, slot)
+                    self.restore_own_row(collector, slot)
                     self.emit(collector, slot, task)
         return OUT_OF_MEMORY if collector.out_of_memory else status
 
@@ -146,10 +146,10 @@ cdef class Search(Job):
         cdef double saving = (self.fallback_cost - self.screen.pair_cost) * self.chunk_rows
         return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
 
-    cdef void restore_own_distance(self, Collector collector, Slot* slot) noexcept nogil:
+    cdef void restore_own_row(self, Collector collector, Slot* slot) noexcept nogil:
         cdef Candidate* own = <Candidate*>slot.best.data
         if collector.adds_self:
-            own.upper = 0
+            own.upper, own.position = 0, slot.query
             if self.scorer.metric.is_dot():
                 own.upper = self.scorer.score(collector.desk, slot.query, slot.query)
 

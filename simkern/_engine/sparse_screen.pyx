@@ -1,7 +1,7 @@
 """The screen for sparse rows: sums over shared columns, from the postings.
 
-Most rows share nothing with a query and many of them tie, so those get exact distances here
-wherever the scorer's result is known without it: for dot products, and against an empty row.
+Most rows share nothing with a query and many of them tie, so those get their exact distances
+here, without the scorer.
 """
 
 from libc.math cimport INFINITY, fabs, log2, sqrt
@@ -30,7 +30,7 @@ cdef struct Query:
     char* sums  # zeros between queries
     void* counts  # of shared columns, if `counted`
     bint counted
-    bint cancels  # whether products may
+    bint cancels  # whether shared columns may sum to zero
     Py_ssize_t block
     SharedColumns shared
     SharedColumns unswept  # those that are not in the sums yet
@@ -75,7 +75,9 @@ cdef class SparseScreen(Screen):
         n_entries = min(n_entries, STRIP_ROWS * (self.scorer.x.capacity + 1))
         if not reserve(&query.room, (n_entries + STRIP_ROWS) * sizeof(Overlap)):
             return OUT_OF_MEMORY
-        query.cancels = self.postings.has_negatives or query.listing.has_negatives
+        query.cancels = self.postings.has_negatives or query.listing.has_negatives or (
+            self.terms.weights or self.terms.step not in (PRODUCT, ABSOLUTE_DIFFERENCE)
+        )
         for block in range(first, first + ceil_div(rows.count, self.y_block)):
             query.block = block
             for i in range(ceil_div(queries.count, STRIP_ROWS)):
@@ -123,6 +125,20 @@ cdef class SparseScreen(Screen):
             &self.terms, &(<Query*>query).unswept, sieve, sums, rest, picked
         )
 
+    cdef bint shares_columns(self, Query* query, double total, Py_ssize_t position) noexcept nogil:
+        """Tells a sum of nothing from one that has cancelled, by counting if it must."""
+        cdef Block counts = Block(query.counts, 0, 1, self.postings.blocks[query.block].rows.count)
+        cdef Terms counting = Terms(NOT_EQUAL, 0, NULL)
+        if total != 0 or self.metric.form == CENTRED_UNIT:
+            return True
+        if not query.cancels:
+            return False
+        if not query.counted:
+            self.kernels.overlap_dense(&counting, &query.shared, &counts)
+            self.kernels.overlap(&counting, &query.shared, NULL, query.counts, NULL, NULL)
+            query.counted = True
+        return get(query.counts, position - query.block * self.y_block, self.kernels.dtype) != 0
+
 
 cdef class CountScreen(SparseScreen):
     """Hamming and Jaccard, whose sums are exact."""
@@ -147,11 +163,11 @@ cdef class DifferenceScreen(SparseScreen):
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
-        cdef const Query* query = <const Query*>query_pointer
-        cdef double y_size = self.postings.sizes[candidate.position], sizes = query.size + y_size
+        cdef Query* query = <Query*>query_pointer
+        cdef double sizes = query.size + self.postings.sizes[candidate.position]
         cdef double total = sizes + self.factor * value
         cdef double error = query.error * (sizes + fabs(total))
-        if query.size == 0 or y_size == 0:
+        if not self.shares_columns(query, value, candidate.position):
             candidate.lower = candidate.upper = self.metric.distance(sizes)
         else:
             candidate.lower = self.metric.distance(max(total - error, 0))
@@ -180,22 +196,10 @@ cdef class ProductScreen(SparseScreen):
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
         cdef Query* query = <Query*>query_pointer
         cdef double offset = self.metric.finish.offset, error = 0
-        if value != 0 or (query.cancels and self.shares_columns(query, candidate.position)):
+        if self.shares_columns(query, value, candidate.position):
             error = self.error(query, value, self.postings.sizes[candidate.position])
             error += 1e-15 * offset
         candidate.lower, candidate.upper = offset - value - error, offset - value + error
-
-    cdef bint shares_columns(self, Query* query, Py_ssize_t position) noexcept nogil:
-        """Tell a sum of nothing from one that has cancelled."""
-        cdef Block counts = Block(query.counts, 0, 1, self.postings.blocks[query.block].rows.count)
-        cdef Terms counting = Terms(NOT_EQUAL, 0, NULL)
-        if self.metric.form == CENTRED_UNIT:
-            return True
-        if not query.counted:
-            self.kernels.overlap_dense(&counting, &query.shared, &counts)
-            self.kernels.overlap(&counting, &query.shared, NULL, query.counts, NULL, NULL)
-            query.counted = True
-        return get(query.counts, position - query.block * self.y_block, self.kernels.dtype) != 0
 
 
 cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexcept:
@@ -207,6 +211,8 @@ cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexce
     if metric.terms.step == NOT_EQUAL:  # values are compared as stored, so they must fit
         return not single or (metric.is_count() and n < 1 << 22 and metric.suits_float32(x, y))
     if single and n > 1 << 16:  # sums are not compensated
+        return False
+    if metric.form == CENTRED_UNIT and single:  # rows that share nothing differ only minutely
         return False
     if metric.is_angular():
         return log2(n) + 2 * log2(most / least) < octaves

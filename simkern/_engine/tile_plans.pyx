@@ -6,7 +6,7 @@ from libc.float cimport DBL_MIN, FLT_MIN
 
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.dispatch cimport integer_kernels
-from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, fits_float32, roundoff
+from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, roundoff
 from simkern._engine.packer cimport make_packer, on_unit_sphere
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.tiles cimport SEGMENT, Tiles
@@ -40,9 +40,11 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     elif metric.needs_exact_integers(x, y):
         return None
     else:
-        # For a matrix only Y's range counts; rows of X beyond it become suspects.
-        in_range = fits_float32(x) and metric.suits_float32(x if purpose == SEARCH else y, y)
-        use_numbers(tiles, (single or counts_fit) and in_range, single, purpose)
+        if purpose == SEARCH or counts_fit:
+            narrow = (single or counts_fit) and metric.suits_float32(x, y)
+        else:  # the values of X must not decide; its rows beyond Y's range become suspects
+            narrow = single and x.dtype.char in "?bBhHef" and metric.suits_float32(y, y)
+        use_numbers(tiles, narrow, single, purpose)
 
     if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
         tiles.weights = metric.weights.astype(np.float32)

@@ -125,9 +125,8 @@ cdef class Tiles(Blocks):
         cdef Py_ssize_t n_bytes = x_strip.count * self.y_block * size
         cdef Terms terms = self.terms
         cdef Block* results = &scores.block
-        cdef bint prefetches = results.values and not (worker.totals or worker.results)
         cdef Span columns
-        if prefetches and self.sums_are_results:
+        if self.sums_are_results and results.values and not (worker.totals or worker.results):
             sums = results[0]
         if self.x_packer.take(worker.x.packing, x_block):
             worker.x.segment = -1
@@ -143,7 +142,7 @@ cdef class Tiles(Blocks):
             strip.n_rows = x_strip.count
             if terms.weights:
                 terms.weights = <const char*>self.terms.weights + columns.start * size
-            self.tile(&terms, &strip, worker.panels, &sums, results if prefetches else NULL)
+            self.tile(&terms, &strip, worker.panels, &sums, scores.destination)
             if worker.totals:
                 lanes.merge(terms.step, &sums, worker.totals, <char*>worker.totals + n_bytes)
         if worker.totals:

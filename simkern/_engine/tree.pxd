@@ -5,7 +5,6 @@ from simkern._engine.rows cimport Rows
 
 
 cdef enum:
-    MOST_TREE_COLUMNS = 8
     MOST_LEVELS = 16
 
 

@@ -55,7 +55,7 @@ include "words.pxi"
 
 
 cdef void tile(
-    const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
+    const Terms* terms, const Block* x, const void* panels, const Block* sums, Destination next
 ) noexcept nogil:
     if terms.step == WORD_MAXIMA:
         tile_block(WORD_MAXIMA, False, NULL, NULL, x, panels, sums, next)

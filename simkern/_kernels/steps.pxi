@@ -74,7 +74,7 @@ cdef inline vec lanes_as_reals(Step step, vec lanes) noexcept nogil:
 
 cdef inline void tile_weighted_or_not(
     Step step, const Terms* terms, const Block* x, const void* panels, const Block* sums,
-    const Block* next,
+    Destination next,
 ) noexcept nogil:
     cdef Exponent exponent = exponent_for(step, terms)
     if terms.weights and step != PRODUCT:
@@ -84,7 +84,7 @@ cdef inline void tile_weighted_or_not(
 
 
 cdef void tile(
-    const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
+    const Terms* terms, const Block* x, const void* panels, const Block* sums, Destination next
 ) noexcept nogil:
     if terms.step == PRODUCT:
         tile_weighted_or_not(PRODUCT, terms, x, panels, sums, next)

@@ -206,11 +206,20 @@ cdef enum:
     FIXED_POINT_LENGTH = 0x7fff0000  # the longest row that `fix_point` takes, in the 1-norm
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
+    MOST_ORDERED_COLUMNS = 8  # up to which `reduce` adds columns in their order
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 
 
+# Where a block of results will go, for a tile to fetch while it computes. Sizes are in bytes.
+cdef struct Destination:
+    const char* rows  # NULL for nowhere
+    const char* mirror  # the same, transposed; or NULL
+    Py_ssize_t stride
+    Py_ssize_t itemsize
+
+
 ctypedef void (*Tile)(
-    const Terms* terms, const Block* x, const void* panels, const Block* sums, const Block* next
+    const Terms* terms, const Block* x, const void* panels, const Block* sums, Destination next
 ) noexcept nogil
 
 

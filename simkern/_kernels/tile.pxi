@@ -70,16 +70,25 @@ cdef inline void tile_sums(
         start = stop
 
 
+cdef void fetch_destination(
+    Destination next, Py_ssize_t first, Py_ssize_t n_rows, Py_ssize_t j
+) noexcept nogil:
+    cdef Py_ssize_t i, k, size = next.itemsize
+    for i in range(first, first + n_rows):
+        for k from j * size <= k < (j + PANEL_ROWS) * size by 64:
+            prefetch(next.rows + i * next.stride + k)
+        if next.mirror and i * size % 64 == 0:
+            for k in range(j, j + PANEL_ROWS):
+                prefetch(next.mirror + k * next.stride + i * size + 63)
+
+
 cdef inline void tile_block(
     Step step, bint weighted, const Lane* weights, const Exponent* exponent, const Block* x,
-    const void* panels, const Block* sums, const Block* next,
+    const void* panels, const Block* sums, Destination next,
 ) noexcept nogil:
-    """Fill `sums` with the sums of the rows of `x` against the first rows of the panels.
-
-    `next`, unless it is NULL, is where the results will go. It is fetched meanwhile.
-    """
+    """Fill `sums` with the sums of the rows of `x` against the first rows of the panels."""
     cdef Py_ssize_t depth = x.n_columns, x_stride = x.stride, stride = sums.stride
-    cdef Py_ssize_t i = 0, j, row, k, n_y = sums.n_columns
+    cdef Py_ssize_t i = 0, j, n_y = sums.n_columns
     cdef const Lane* rows
     cdef const Lane* panel
     cdef real* out
@@ -93,10 +102,8 @@ cdef inline void tile_block(
         while j < n_y:
             panel = <const Lane*>panels + (j - j % PANEL_ROWS) * depth + j % PANEL_ROWS
             out = <real*>sums.values + i * stride + j
-            if next:
-                for row in range(i, i + (TILE_ROWS if tall else 1)):
-                    for k from j <= k < j + PANEL_ROWS by 64 // sizeof(real):
-                        prefetch(<const real*>next.values + row * next.stride + k)
+            if next.rows:
+                fetch_destination(next, i, TILE_ROWS if tall else 1, j)
             if not tall:
                 tile_sums(
                     step, weighted, 1, TILE_VECTORS, weights, exponent, rows, x_stride, panel,

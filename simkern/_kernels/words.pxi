@@ -1,6 +1,6 @@
 # A row as words for the integer tile: in fixed point, as bytes or as bits.
 
-from libc.math cimport rint
+from libc.math cimport fabs, rint
 from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
@@ -29,12 +29,16 @@ cdef bint to_bytes(
 ) noexcept nogil:
     """Write up to 2**15 values less the bias, and add to their sum and their sum of squares.
     Return whether all are whole numbers from 0 to 255."""
-    cdef int32_t value, total = 0, squares = 0, n_other = 0
+    cdef int32_t value, total = 0, squares = 0
+    cdef int64_t n_other = 0
+    cdef double nearest
     cdef Py_ssize_t k
     for k in range(n):
-        value = <int32_t>max(min(row[k], 255), 0)
-        out[k] = <uint8_t>(value - bias)
-        n_other += value != row[k]
+        nearest = rint(min(fabs(row[k]), 255.0))
+        out[k] = <uint8_t>(<int32_t>nearest - bias)
+        n_other += nearest != row[k]
+    for k in range(n):
+        value = <uint8_t>(out[k] + bias)
         total += value
         squares += value * value
     sums[0] += total
