@@ -326,5 +326,10 @@ cdef double rescaled_dot(Scorer self, Desk* desk, Pair pair) noexcept nogil:
 
 cdef double haversine(const double* x, const double* y) noexcept nogil:
     cdef double north = sin(0.5 * x[0] - 0.5 * y[0]), east = sin(0.5 * x[1] - 0.5 * y[1])
-    cdef double half_chord_squared = north * north + cos(x[0]) * cos(y[0]) * east * east
-    return 2 * asin(sqrt(min(max(half_chord_squared, 0), 1)))
+    cdef double widths = cos(x[0]) * cos(y[0])
+    if widths < 0:  # a latitude beyond a pole, for which this equal form does not cancel
+        north *= cos(0.5 * x[1] - 0.5 * y[1])
+        widths = cos(0.5 * x[0] + 0.5 * y[0])
+        widths *= widths
+    cdef double half_chord_squared = north * north + widths * east * east
+    return 2 * asin(sqrt(min(half_chord_squared, 1)))

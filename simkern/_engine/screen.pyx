@@ -94,14 +94,14 @@ cdef Screen listed_screen(Rows allowed, double pair_cost):
 cdef Sieve aim_at_counts(
     Metric metric, double size, double factor, double limit, bint ties, const void* sizes
 ) noexcept nogil:
-    """The sieve for whole-number totals, size(x) + size(y) - factor * sum, below 2**23."""
+    """The sieve for whole-number totals, size(x) + size(y) - factor * sum, held exactly."""
     cdef double most, least_similarity
     if metric.form == MEMBERSHIP:
         # sum / union >= s means (1 + s) sum >= s size(x) + s size(y). Lowering s by 4e-6 of itself
         # outweighs the sieve's roundings; the least s turns away only rows that share nothing.
         least_similarity = max((1 - limit) * (1 - 4e-6), 0 if ties or limit > 1 else 2.0**-26)
         return Sieve(1 + least_similarity, least_similarity, least_similarity * size, sizes)
-    most = floor(min(metric.total(limit) * (1 + 1e-12), 2.0**24))
+    most = floor(min(metric.total(limit) * (1 + 1e-12), 2.0**53))
     if not ties and metric.distance(most) >= limit:
         most -= 1
     return Sieve(factor, 1, size - most, sizes)

@@ -4,6 +4,7 @@ Most rows share nothing with a query and many of them tie, so those get their ex
 here, without the scorer.
 """
 
+from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs, log2, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -76,7 +77,7 @@ cdef class SparseScreen(Screen):
         if not reserve(&query.room, (n_entries + STRIP_ROWS) * sizeof(Overlap)):
             return OUT_OF_MEMORY
         query.cancels = self.postings.has_negatives or query.listing.has_negatives or (
-            self.terms.weights or self.terms.step not in (PRODUCT, ABSOLUTE_DIFFERENCE)
+            self.terms.step not in (PRODUCT, ABSOLUTE_DIFFERENCE)
         )
         for block in range(first, first + ceil_div(rows.count, self.y_block)):
             query.block = block
@@ -131,6 +132,8 @@ cdef class SparseScreen(Screen):
         cdef Terms counting = Terms(NOT_EQUAL, 0, NULL)
         if total != 0 or self.metric.form == CENTRED_UNIT:
             return True
+        if self.terms.weights:  # a weight of zero hides a column from the count
+            return query.size != 0 and self.postings.sizes[position] != 0
         if not query.cancels:
             return False
         if not query.counted:
@@ -186,7 +189,7 @@ cdef class ProductScreen(SparseScreen):
         cdef const Query* query = <const Query*>query_pointer
         cdef double least = self.metric.finish.offset - limit
         if least == 0 and not ties and not query.cancels:
-            least = 1e-36  # any product at all
+            least = FLT_MIN if self.kernels.dtype == FLOAT32 else DBL_MIN  # any product at all
         elif least > -INFINITY:
             least -= 1e-15 * self.metric.finish.offset + 2 * self.error(
                 query, least, self.postings.blocks[query.block].largest_size
@@ -219,6 +222,10 @@ cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexce
     if metric.is_dot():
         p = 2
     elif p != 1 and p != 2 and single:  # powers magnify the rounding of values that nearly cancel
+        return False
+    if single and not 1e-12 < metric.least_weight <= metric.most_weight < 1e12:
+        return False
+    if log2(least) - 53 + log2(min(metric.least_weight, 1)) / p < -1000:  # a root may underflow
         return False
     return (
         p * log2(2 * most) + log2(n * max(metric.most_weight, 1)) < octaves

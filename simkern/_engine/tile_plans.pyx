@@ -76,6 +76,7 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
         y.least >= 1 and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
         and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT
         and not (x.view.offsets or y.view.offsets or metric.terms.weights)
+        and x.view.dtype != BIT and y.view.dtype != BIT
         and integer_kernels().byte_products_per_fma >= (2 if maxima else 4)
     ):
         return None

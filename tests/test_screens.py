@@ -1,0 +1,77 @@
+"""Each screen's bounds, tested where they are tightest, on every instruction set.
+
+A lower bound is sound if the pair is found within a radius of exactly its distance. An upper bound
+is sound if no k gives an answer other than the start of the full ranking, which no bound decides.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from simkern import knn
+from simkern._engine.corpus import Corpus
+from simkern._engine.search import nearest, within
+from simkern._metrics import as_metric
+from simkern._neighbor_lists import merge_nearest, merge_within
+from simkern._rows import as_row_pair
+from tests.datasets import HOSTILE, hostile
+from tests.forms import over, over_metrics
+from tests.oracle import Oracle, assert_identical
+
+OPTIONS = {"n_threads": None, "progress": False}
+
+
+def check_bounds(X, Y, options, method, each_isa):
+    distances, positions = ranking = knn(X, Y, k=Y.shape[0], **options)
+    Oracle(X, Y, **options).check_neighbors(ranking, Y.shape[0])
+    x, y = as_row_pair(X, Y, None)
+    for _ in each_isa():
+        metric = as_metric(options["metric"], options.get("p"), None, y.n_columns)
+        corpus = Corpus(metric, y, len(x))
+        corpus.method = method
+        for k in (1, 5, 40):
+            found = merge_nearest(nearest(corpus, x, k, **OPTIONS), len(x), k)
+            assert_identical(found, (distances[:, :k], positions[:, :k]))
+        for i, rank in enumerate(np.geomspace(1, len(y), len(x)).astype(int) - 1):
+            radius = distances[i, rank]
+            found = merge_within(within(corpus, x, radius, **OPTIONS), len(x))
+            assert_identical(found.indices, positions[distances <= radius])
+
+
+@over_metrics("euclidean", "sqeuclidean", "manhattan", "cosine", "correlation", "negative_dot")
+@over("name", list(HOSTILE))
+@over("shape", {"narrow": (5, "float64"), "wide": (101, "float32")})
+def test_bytes(rng, each_isa, metric, name, shape):
+    check_bounds(*hostile(name, rng, 7, 150, *shape), metric, "bytes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "chebyshev", "p=1.5", "p=3")
+@over("name", list(HOSTILE))
+def test_boxes(rng, each_isa, metric, name):
+    check_bounds(*hostile(name, rng, 7, 300, 1 + len(name) % 8), metric, "boxes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot", "p=0.5", "hamming")
+@over("name", list(HOSTILE))
+def test_the_float_tile(rng, each_isa, metric, name):
+    check_bounds(*hostile(name, rng, 7, 260, 50), metric, "plain", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "correlation", "negative_dot", "p=1.5")
+@over("name", ["gaussian", "large_offset", "huge", "heavy_tails", "lattice", "constant"])
+def test_postings(rng, each_isa, metric, name):
+    X, Y = (
+        sparse.csr_array(rows * (rng.random(rows.shape) < 0.6 / np.arange(1, 201)))
+        for rows in hostile(name, rng, 7, 150, 200)
+    )
+    check_bounds(X, Y, metric, None, each_isa)
+
+
+@over_metrics("euclidean", "negative_dot", "chebyshev")
+def test_a_limit_guessed_from_sorted_rows_is_corrected(rng, metric):
+    """The first chunk holds only the nearest of the rows, so the guess is far too low."""
+    Y = rng.normal(size=(20_000, 24)).astype(np.float32)
+    X = np.tile(Y[:1], (30, 1)) + 0.01 * rng.normal(size=(30, 24)).astype(np.float32)
+    Y = Y[knn(X[:1], Y, k=len(Y), **metric).indices[0]]
+    X[::2] *= -1
+    ranking = knn(X, Y, k=len(Y), **metric)
+    assert_identical(knn(X, Y, k=700, **metric), [part[:, :700] for part in ranking])
