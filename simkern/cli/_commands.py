@@ -314,6 +314,7 @@ def search(
 @click.option("--min-mentions", type=COUNT, default=5, help="The fewest mentions of a thread.")
 @options.table_output
 @click.option("--plot", type=OUTPUT, help="For a chart of the top threads: .png, .svg or .pdf.")
+@click.option("--step", default="1D", help="The chart's unit of time, such as 6h or 7D.")
 @options.text_input
 def memes(
     files: Paths,
@@ -324,6 +325,7 @@ def memes(
     min_mentions: int,
     output: Path | None,
     plot: Path | None,
+    step: str,
     threads: int | None,
     **how: Any,
 ) -> None:
@@ -356,7 +358,7 @@ def memes(
             from matplotlib.figure import Figure
 
             figure = Figure(figsize=(13, 7), layout="constrained")
-            found.plot(ax=figure.subplots())
+            found.plot(step=step, ax=figure.subplots())
             with outputs.binary(plot) as file:
                 figure.savefig(file, format=plot.suffix[1:].lower(), dpi=120)
         columns = {"phrase": str, "mentions": int, "sources": int, "peak": datetime}

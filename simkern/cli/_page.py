@@ -20,8 +20,9 @@ _HEAD = """<!DOCTYPE html>
 <style>
 :root { color-scheme: light dark; font: 16px/1.55 system-ui, sans-serif }
 body { max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
-section { display: grid; grid-template-columns: repeat(auto-fit, minmax(16rem, 1fr)); gap: 0 2rem;
+section { display: grid; grid-template-columns: 1fr 1fr; gap: 0 2rem;
   border-top: 1px solid #8886; padding: .75rem 0; overflow-wrap: anywhere }
+@media (width < 36rem) { section { grid-template-columns: 1fr } }
 h2 { grid-column: 1 / -1; font-size: 1rem; margin: 0 }
 h3 { font-size: .9rem; margin: .4rem 0 }
 small, .context { color: light-dark(#666, #aaa); font-weight: normal }
