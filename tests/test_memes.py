@@ -48,6 +48,7 @@ def two_threads():
         ('He said "a b c", then "d e f."', ["a b c", "d e f"]),
         ('“a b c” and „d e f“ and ”g h i” and “j k l"', ["a b c", "d e f", "g h i", "j k l"]),
         ("Il dit : « a b c » et «d e f». Er sagt »g h i« dazu.", ["a b c", "d e f", "g h i"]),
+        ('Dit-il « a b c », puis (« d e f »). And "...g h i".', ["a b c", "d e f", "...g h i"]),
         ("他说「学而时习」和『有朋自远』了", ["学而时习", "有朋自远"]),
         ('他说“人不知也”和"温故知新"了', ["人不知也", "温故知新"]),
         ("She said 'it isn't so bad' and ‘we don’t mind’.", ["it isn't so bad", "we don’t mind"]),

@@ -54,11 +54,11 @@ for family, (opening, closing, straight) in enumerate([
 
 
 cdef inline Facing facing(Py_UCS4 before, Py_UCS4 after) noexcept:
-    if Py_UNICODE_ISSPACE(before):
-        return NEITHER if Py_UNICODE_ISSPACE(after) else FORWARD
-    if not Py_UNICODE_ISALNUM(after):
-        return BACKWARD if Py_UNICODE_ISSPACE(after) or after in ".,;:!?)]" else NEITHER
-    return FORWARD if before in "([{:" else NEITHER
+    if Py_UNICODE_ISSPACE(after) or after in ".,;:!?)]":
+        return NEITHER if Py_UNICODE_ISSPACE(before) else BACKWARD
+    if Py_UNICODE_ISSPACE(before) or (before in "([{:" and Py_UNICODE_ISALNUM(after)):
+        return FORWARD
+    return NEITHER
 
 
 cdef object trimmed(object text, const Code* codes, Py_ssize_t start, Py_ssize_t end):
