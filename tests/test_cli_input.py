@@ -137,6 +137,7 @@ def test_columns_are_chosen_and_paired_by_name():
         ("x,y\n1,2\n3,nan\n", "line 3: a number is NaN"),
         ("0,1,2\n4,5,6\n", "--header or --no-header"),
         ("id,x\na,1\nb,2\nTotal,3\n", "'Total', sums the others"),
+        ("1,2,\n3,4,5\n", "line 1: the last cell is empty, but not on line 2"),
         ("", "the file is empty"),
     ],
 )

@@ -87,6 +87,8 @@ class MatrixReader(NamedTuple):
         def numbers() -> Iterator[tuple[str, list[Any]]]:
             id_position = names.index(id_column) if id_column else 0
             for line, cells in rows:
+                if not self.columns and any(map(str.strip, cells[len(names) :])):
+                    raise InputError(f"{place}: the last cell is empty, but not on line {line}")
                 ids.append(cells[id_position])
                 yield f"{file.path}, line {line}", [cells[i] for i in positions]
 
