@@ -64,6 +64,8 @@ def find_recipe(name: str, p: float | None) -> Recipe:
         p = 2 if p is None else as_number(p, "p", least=0, allow_infinite=True)
         if p in _MINKOWSKI:
             return _MINKOWSKI[p]
+        if p < 1e-300:
+            raise ValueError(f"p must be 0 or at least 1e-300, not {p}")
         whole = p == int(p) and p <= _LARGEST_WHOLE_POWER
         return Recipe("plain", "whole_power" if whole else "real_power", "power", p)
     recipe = RECIPES.get(ALIASES.get(name, name))

@@ -52,7 +52,8 @@ def merge_within(
     distances, positions, offsets = zip(*parts, strict=True)
     queries = np.concatenate([np.repeat(np.arange(n_queries), np.diff(ends)) for ends in offsets])
     all_distances, all_positions = np.concatenate(distances), np.concatenate(positions)
-    order = np.lexsort(
-        (all_distances, queries) if by_part else (all_positions, all_distances, queries)
-    )
+    # Complex numbers sort by one part and then the other, and a stable sort merges sorted runs.
+    keys = all_distances if by_part else all_distances + 1j * all_positions
+    order = np.argsort(keys, kind="stable")
+    order = order[np.argsort(queries.astype(np.min_scalar_type(n_queries))[order], kind="stable")]
     return RadiusNeighbors(all_distances[order], all_positions[order], np.sum(offsets, axis=0))

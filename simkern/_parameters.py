@@ -20,7 +20,10 @@ def as_number(
 ) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
     if math.isnan(number) or (math.isinf(number) and not allow_infinite):
         raise ValueError(f"{name} must not be {number}")
     if number < least:

@@ -129,7 +129,7 @@ def _rebuilt(
         rebuilt = Rows.csr(values, change(rows.columns), offsets, rows.n_columns)
     else:
         rebuilt = Rows.bits(values, rows.n_columns) if rows.is_packed else Rows.dense(values)
-    rebuilt.least, rebuilt.most = rows.least, rows.most
+    rebuilt.least, rebuilt.most, rebuilt.whole = rows.least, rows.most, rows.whole
     return rebuilt
 
 

@@ -75,3 +75,10 @@ def test_a_limit_guessed_from_sorted_rows_is_corrected(rng, metric):
     X[::2] *= -1
     ranking = knn(X, Y, k=len(Y), **metric)
     assert_identical(knn(X, Y, k=700, **metric), [part[:, :700] for part in ranking])
+
+
+@over_metrics("euclidean", "sqeuclidean", "manhattan", "chebyshev", "negative_dot")
+@over("method", ["bytes", "plain"])
+def test_ties_between_whole_numbers(rng, each_isa, metric, method):
+    X, Y = (np.eye(40, dtype=np.float32)[rng.integers(40, size=(n, 3))].sum(1) for n in (7, 600))
+    check_bounds(X, Y, metric, method, each_isa)

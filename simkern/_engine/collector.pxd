@@ -1,7 +1,9 @@
 cimport cython
+from libc.math cimport ceil, fabs, floor
 from libc.stdint cimport INT64_MIN, int64_t
 
 from simkern._engine.memory cimport Arena, Buffer
+from simkern._engine.metric cimport Metric
 from simkern._engine.ordering cimport Candidate
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._kernels.tables cimport RowView, Span
@@ -43,12 +45,14 @@ cdef class Collector:
     cdef Py_ssize_t n_rejected  # those that their bounds turned away, at a fraction of the cost
     cdef double doubts_allowed  # for each query; beyond that a screen may abandon its scan
     cdef bint abandoned
+    cdef bint falls_back
     cdef bint out_of_memory
 
     cdef void begin(self, Span queries, bint first_part) noexcept nogil
     cdef void expect(self, double share) noexcept nogil
     cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil
     cdef bint conclude(self, Slot* slot) noexcept nogil
+    cdef void release(self, Slot* slot) noexcept nogil
 
 
 cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius)
@@ -85,9 +89,33 @@ cdef inline bint admits(Collector collector, const Slot* slot, int64_t position)
     )
 
 
+cdef inline void narrow_to_whole_totals(Metric metric, Candidate* candidate) noexcept nogil:
+    """Bounds that enclose one whole total settle it, so rows of counts need no scoring to tie."""
+    cdef double low = metric.total(candidate.lower), high = metric.total(candidate.upper)
+    if high - low < 1 and fabs(high) < 1e12:
+        low, high = ceil(low - 1e-3), floor(high + 1e-3)
+        if low == high:
+            candidate.lower = candidate.upper = metric.distance(low + 0.0)
+
+
+cdef inline double limit_to_aim_at(Collector collector, const Slot* slot, bint ties) noexcept nogil:
+    """The slot's limit or, if ties are lost and totals are whole, the last distance short of it."""
+    cdef double total
+    if ties or not collector.scorer.whole_totals:
+        return slot.limit
+    total = floor(collector.scorer.metric.total(slot.limit) + 1e-3)
+    if not fabs(total) < 1e12:
+        return slot.limit
+    return collector.scorer.metric.distance(
+        total - (collector.scorer.metric.distance(total) >= slot.limit)
+    )
+
+
 cdef inline void offer(Collector collector, Slot* slot, Candidate candidate) noexcept nogil:
     """Hand over a row that the slot admits. No row may be offered twice."""
     candidate.lower = max(slot.floor, candidate.lower)
+    if collector.scorer.whole_totals:
+        narrow_to_whole_totals(collector.scorer.metric, &candidate)
     if is_within(slot, candidate.lower, candidate.position):
         collector.accept(slot, candidate)
     else:

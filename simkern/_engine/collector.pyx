@@ -16,6 +16,7 @@ cdef enum:
     MOST_KEPT_IN_ORDER = 16
     FIRST_DOUBTS = 32
     MOST_DOUBTS = 1024  # beyond k; that many are scored rather than kept
+    KEPT_BYTES = 128 << 10
     LOOKAHEAD = 4  # rows that are fetched while one is scored
 
 
@@ -95,6 +96,15 @@ cdef class Collector:
             slot.n_best = min(slot.n_best, self.k)
         slot.limit, slot.limit_position = -INFINITY, INT64_MIN
         return True
+
+    cdef void release(self, Slot* slot) noexcept nogil:
+        """Give back what a concluded slot has grown to, if that is much."""
+        if slot.doubts.capacity > KEPT_BYTES:
+            free(slot.doubts.data)
+            slot.doubts = Buffer(NULL, 0)
+        if slot.best.capacity > KEPT_BYTES:  # only a radius search grows it
+            free(slot.best.data)
+            slot.best = Buffer(NULL, 0)
 
 
 cdef void reset(Collector self, Slot* slot) noexcept nogil:

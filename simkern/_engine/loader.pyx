@@ -10,15 +10,10 @@ from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.memory cimport CACHE_LINE, round_up
+from simkern._engine.memory cimport CACHE_LINE, prefetch_line, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN
 from simkern._engine.rows cimport stored_entries
 from simkern._kernels.tables cimport *
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
-
 
 cdef enum:
     PLAIN_SUM_COLUMNS = 1 << 12  # wider rows are summed with compensation

@@ -1,6 +1,10 @@
 from libc.stdlib cimport realloc
 
 
+cdef extern from "platform.h" nogil:
+    void prefetch_line(const void* p)
+
+
 cdef enum:
     CACHE_LINE = 64
 

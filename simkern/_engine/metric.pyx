@@ -92,7 +92,7 @@ cdef class Metric:
         )
 
     cdef bint may_overflow(self, Rows x, Rows y, bint single) noexcept:
-        cdef double sum_octaves = log2(max(self.most_weight, 1) * (self.n_columns + 1))
+        cdef double sum_octaves = log2(max(self.most_weight, 1) * (self.n_columns + 1.0))
         cdef double octaves = max(largest_term_octaves(self, x, y), log2(2 * max(x.most, y.most)))
         return octaves + sum_octaves > (127 if single else 1023)
 

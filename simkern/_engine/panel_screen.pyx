@@ -2,7 +2,9 @@
 
 from libc.math cimport INFINITY, NAN
 
-from simkern._engine.collector cimport Slot, admits, are_concluded, doubts_exceed, is_closed, offer
+from simkern._engine.collector cimport (
+    Slot, admits, are_concluded, doubts_exceed, is_closed, limit_to_aim_at, offer
+)
 from simkern._engine.memory cimport ceil_div, clamp
 from simkern._engine.metric cimport MEMBERSHIP
 from simkern._engine.rows cimport span_of
@@ -86,11 +88,12 @@ cdef class PanelScreen(Screen):
         for i in range(strip.start, strip.start + strip.count):
             slot, query = &collector.slots[i], &worker.queries[i]
             ties = position < slot.limit_position
-            ties |= self.step != COMMON_BITS and slot.limit > slot.floor  # bytes cannot tell them
             if slot.limit == query.limit and ties == query.ties:
                 continue
             query.limit, query.ties = slot.limit, ties
-            sieve = PASS_NONE if is_closed(slot, ties) else self.aim(query, slot.limit, ties)
+            sieve = PASS_NONE
+            if not is_closed(slot, ties):
+                sieve = self.aim(query, limit_to_aim_at(collector, slot, ties), ties)
             if not sieve.terms:
                 sieve.terms = self.panels.terms
             worker.meshes[i] = Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)

@@ -12,17 +12,12 @@ from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.loader cimport Row
-from simkern._engine.memory cimport CACHE_LINE, ceil_div, reserve, round_up
+from simkern._engine.memory cimport CACHE_LINE, ceil_div, prefetch_line, reserve, round_up
 from simkern._engine.metric cimport CENTRED_UNIT
 from simkern._engine.rows cimport put, span_of
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, count_workers
 from simkern._kernels.tables cimport MAX_PANEL_ROWS, PRODUCT, Dtype
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
-
 
 cdef enum:
     NO_KEY = -1

@@ -11,6 +11,7 @@ cdef class Rows:
     cdef readonly Py_ssize_t longest_row
     cdef public double least
     cdef public double most
+    cdef public bint whole
 
     cdef double mean_entries(self) noexcept
     cdef Rows reinterpreted(self, dtype)

@@ -12,6 +12,7 @@ class Rows:
     longest_row: int
     least: float
     most: float
+    whole: bool
     @staticmethod
     def dense(values: NDArray[Any]) -> Rows: ...
     @staticmethod

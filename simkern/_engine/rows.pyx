@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.memory cimport CACHE_LINE, Arena, ceil_div
+from simkern._engine.memory cimport Arena, ceil_div
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
@@ -27,8 +27,8 @@ SUPPORTED_DTYPES = frozenset(DTYPES)
 cdef class Rows:
     """Dense, CSR or packed rows over arrays that are aligned and in native byte order.
 
-    `least` and `most` bound the non-zero magnitudes once they have been surveyed. `longest_row`
-    bounds the stored entries of a row.
+    `least` and `most` bound the non-zero magnitudes once they have been surveyed, and `whole`
+    says that there is no fraction. `longest_row` bounds the stored entries of a row.
     """
 
     @staticmethod
@@ -39,7 +39,7 @@ cdef class Rows:
             cnp.PyArray_BYTES(values), DTYPES[values.dtype], values.shape[0], values.shape[1],
             values.strides[0], values.strides[1], NULL, NULL, False,
         )
-        rows.least = rows.most = 1
+        rows.least, rows.most, rows.whole = 1, 1, rows.view.dtype < FLOAT16
         return rows
 
     @staticmethod
@@ -62,7 +62,7 @@ cdef class Rows:
         )
         for row in range(rows.view.n_rows):
             rows.longest_row = max(rows.longest_row, stored_entries(&rows.view, row).count)
-        rows.least = rows.most = 1
+        rows.least, rows.most, rows.whole = 1, 1, rows.view.dtype < FLOAT16
         return rows
 
     cdef double mean_entries(self) noexcept:
@@ -109,23 +109,16 @@ cdef enum:
     SURVEY_TASK = 1 << 16
 
 
-cdef struct Findings:
-    double least
-    double most
-    bint finite
-    char padding[2 * CACHE_LINE]
-
-
 cdef class Survey(Job):
     """The range of magnitudes in a dense array, read in the order in which it lies in memory."""
 
     cdef RowView view
     cdef const FloatKernels* kernels
-    cdef Findings* findings
+    cdef Findings* findings  # for each worker
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef double converted[SURVEY_PIECE]
-        cdef Findings* found = &self.findings[worker]
+        cdef Findings found = self.findings[worker]
         cdef Py_ssize_t width = self.view.n_columns
         cdef Span values = span_of(task, SURVEY_TASK, self.view.n_rows * width), rows, columns
         cdef const void* piece = converted
@@ -147,16 +140,15 @@ cdef class Survey(Job):
                 if columns.count == width:
                     rows.count = min(values.count, most) // width
                 self.kernels.gather(&self.view, rows, columns, converted, columns.count)
-            found.finite &= self.kernels.survey(
-                piece, rows.count * columns.count, &found.least, &found.most
-            )
+            self.kernels.survey(piece, rows.count * columns.count, &found)
             values.start += rows.count * columns.count
             values.count -= rows.count * columns.count
+        self.findings[worker] = found
         return OK
 
 
 def survey(Rows rows, n_threads):
-    """Set `rows.least` and `rows.most`, and return whether every value is finite."""
+    """Set `rows.least`, `rows.most` and `rows.whole`, and return whether every value is finite."""
     cdef cnp.ndarray values = rows.values
     if cnp.PyArray_NDIM(values) == 2 and abs(values.strides[0]) < abs(values.strides[1]):
         values = values.T
@@ -173,13 +165,13 @@ def survey(Rows rows, n_threads):
     job.n_workers = count_workers(n_threads, 0.04 * cnp.PyArray_NBYTES(values))
     job.findings = <Findings*>arena.take(job.n_workers * sizeof(Findings))
     for worker in range(job.n_workers):
-        job.findings[worker].least, job.findings[worker].most = INFINITY, 0
-        job.findings[worker].finite = True
+        job.findings[worker] = Findings(INFINITY, 0, True, True)
     job.run()
-    rows.least, rows.most = INFINITY, 0
+    rows.least, rows.most, rows.whole = INFINITY, 0, True
     for worker in range(job.n_workers):
         rows.least = min(rows.least, job.findings[worker].least)
         rows.most = max(rows.most, job.findings[worker].most)
+        rows.whole &= job.findings[worker].whole
         finite &= job.findings[worker].finite
     return finite
 

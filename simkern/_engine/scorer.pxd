@@ -25,6 +25,7 @@ cdef class Scorer:
     cdef const FloatKernels* kernels
     cdef Arena arena
     cdef Py_ssize_t capacity
+    cdef bint whole_totals
     cdef bint adds_sizes
     cdef bint reads_in_place
     cdef double pair_cost

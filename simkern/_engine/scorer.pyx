@@ -46,6 +46,10 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     scorer.y = make_loader(metric, y, listed, exact_integers)
     scorer.kernels, scorer.arena = scorer.x.kernels, scorer.x.arena
     scorer.capacity = lanes_capacity(scorer.x.capacity + scorer.y.capacity, metric.n_columns)
+    scorer.whole_totals = (
+        x.whole and y.whole and metric.form == PLAIN and not metric.terms.weights
+        and metric.finish.formula != POWER and not metric.is_count()
+    )
     scorer.adds_sizes = adds_sizes(metric) and not exact_integers
     scorer.reads_in_place = (
         (metric.form == PLAIN or metric.form == UNIT)
@@ -56,6 +60,8 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     )
     cdef double n_entries = x.mean_entries() + y.mean_entries()
     cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
+    if scorer.y.compensated:
+        entry_cost += 0.2
     scorer.pair_cost = 25 + n_entries * entry_cost
     return scorer
 

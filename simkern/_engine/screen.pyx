@@ -3,7 +3,7 @@ much the scorer has to do, and never what the answer is."""
 
 from libc.math cimport INFINITY, floor
 
-from simkern._engine.collector cimport admits, is_closed, offer, offer_all
+from simkern._engine.collector cimport admits, is_closed, limit_to_aim_at, offer, offer_all
 from simkern._engine.metric cimport MEMBERSHIP, jaccard
 from simkern._engine.rows cimport stored_entries
 from simkern._engine.tasks cimport OK
@@ -46,12 +46,14 @@ cdef class Screen:
         cdef Candidate candidates[MOST_PICKED]
         cdef Py_ssize_t i, n, n_found
         cdef Sieve sieve
+        cdef double limit
         cdef bint ties
         while rest.count > 0:
             ties = rows.start + rest.start < slot.limit_position
             if is_closed(slot, ties):
                 break
-            sieve = self.aim(query, slot.limit, ties)
+            limit = limit_to_aim_at(collector, slot, ties)
+            sieve = self.aim(query, limit, ties or limit < slot.limit)
             if sieve.terms:
                 sieve.terms = <const char*>sieve.terms + rows.start * self.kernels.itemsize
             n_found = self.pick(query, &sieve, sums, &rest, found)
@@ -99,7 +101,7 @@ cdef Sieve aim_at_counts(
     if metric.form == MEMBERSHIP:
         # sum / union >= s means (1 + s) sum >= s size(x) + s size(y). Lowering s by 4e-6 of itself
         # outweighs the sieve's roundings; the least s turns away only rows that share nothing.
-        least_similarity = max((1 - limit) * (1 - 4e-6), 0 if ties or limit > 1 else 2.0**-26)
+        least_similarity = max((1 - limit) * (1 - 4e-6), 0 if ties or limit > 1 else 2.0**-60)
         return Sieve(1 + least_similarity, least_similarity, least_similarity * size, sizes)
     most = floor(min(metric.total(limit) * (1 + 1e-12), 2.0**53))
     if not ties and metric.distance(most) >= limit:

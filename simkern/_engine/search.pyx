@@ -105,6 +105,7 @@ cdef class Search(Job):
                 if not is_concluded(slot) and collector.conclude(slot):
                     self.restore_own_row(collector, slot)
                     self.emit(collector, slot, task)
+                    collector.release(slot)
         return OUT_OF_MEMORY if collector.out_of_memory else status
 
     cdef Status scan(
@@ -112,37 +113,40 @@ cdef class Search(Job):
     ) noexcept nogil:
         """Scan with the screen until its doubts cost more than it saves, then with the fallback."""
         cdef double allowed = INFINITY
+        cdef bint failed
         if self.fallback is None:
             if self.fallback_cost:
                 allowed = self.doubts_allowed(step + 1)
             collector.doubts_allowed = allowed if step == 0 else INFINITY
             if self.screen.scan(worker, queries, rows, collector) != OK:
                 return OUT_OF_MEMORY
-            if collector.abandoned or doubts_exceed(collector, allowed * queries.count):
-                with gil:
-                    if not self.fall_back():
-                        return OUT_OF_MEMORY
             if not collector.abandoned:
-                return OK
+                failed = doubts_exceed(collector, allowed * queries.count)
+                return self.fall_back(collector) if failed else OK
             collector.begin(queries, collector.adds_self)
+        if not collector.falls_back and self.fall_back(collector) != OK:
+            return OUT_OF_MEMORY
         return self.fallback.scan(worker, queries, rows, collector)
 
-    cdef bint fall_back(self) noexcept:
+    cdef Status fall_back(self, Collector collector) noexcept with gil:
+        """Each worker comes here before it uses the fallback, so the GIL orders their memory."""
         cdef Screen fallback
-        try:
-            fallback = self.corpus.plain_screen(self.scorer.x.rows, 1)
-            fallback.x_block = self.screen.x_block
-            fallback.allocate(self.n_workers)
-        except MemoryError:
-            return False
-        if self.fallback is None:  # another worker may have been quicker
-            self.fallback = fallback
-        return True
+        if self.fallback is None:
+            try:
+                fallback = self.corpus.plain_screen(self.scorer.x.rows, 1)
+                fallback.x_block = self.screen.x_block
+                fallback.allocate(self.n_workers)
+            except MemoryError:
+                return OUT_OF_MEMORY
+            if self.fallback is None:  # another worker may have been quicker
+                self.fallback = fallback
+        collector.falls_back = True
+        return OK
 
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
         """For a query. The limits start loose, so the screen has credit: what it would save on a
         share of the whole task, and some doubts for each neighbour wanted."""
-        cdef double doubt_cost = CANDIDATE_COST + 0.2 * self.scorer.pair_cost
+        cdef double doubt_cost = CANDIDATE_COST + 0.35 * self.scorer.pair_cost
         cdef double saving = (self.fallback_cost - self.screen.pair_cost) * self.chunk_rows
         return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
 
@@ -192,6 +196,8 @@ cdef class Search(Job):
         cdef Py_ssize_t x_block = clamp(
             PILE_BYTES // ((3 * self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 1024)
         )
+        if not self.k and screen.y_block >= self.n_y > 1 << 16:  # a step may list all of Y for each
+            x_block = min(x_block, 4)
         cdef Py_ssize_t n_blocks = ceil_div(self.n_x, x_block)
         self.n_parts = 1
         if self.n_x >= 24 * self.n_workers or screen.y_block >= self.n_y or include_self:
@@ -211,7 +217,7 @@ cdef class Search(Job):
         while math.gcd(self.chunk_stride, self.n_chunks) != 1:
             self.chunk_stride += 1
         self.n_sweeps = 2 if self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8 else 1
-        self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost)
+        self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost) if self.k else 4
         return 0
 
 

@@ -73,7 +73,7 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
     else:
         return None
     if not (
-        y.least >= 1 and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
+        y.whole and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
         and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT
         and not (x.view.offsets or y.view.offsets or metric.terms.weights)
         and x.view.dtype != BIT and y.view.dtype != BIT

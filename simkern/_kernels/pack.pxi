@@ -209,23 +209,25 @@ cdef double transform(
     return (squares[0] + squares[2]) + (squares[1] + squares[3])
 
 
-cdef bint survey(const void* source, Py_ssize_t n, double* least, double* most) noexcept nogil:
-    """Widen [least, most] to hold every non-zero magnitude. Return whether all are finite."""
+cdef void survey(const void* source, Py_ssize_t n, Findings* found) noexcept nogil:
+    """Add these values to what has been found."""
     cdef const real* values = <const real*>source
     cdef real lanes[3][LANES]
     cdef vec zero = v_splat(0), low = v_splat(INFINITY), high = zero, poison = zero, size
     cdef Py_ssize_t k
-    cdef bint finite = True
+    cdef uint32_t fractions = 0
     for k from 0 <= k < n by LANES:
         size = v_abs(load_up_to(values + k, n - k))
         low = v_min(low, v_select(v_less(zero, size), size, v_splat(INFINITY)))
         high = v_max(high, size)
         poison = v_fma(size, zero, poison)
+        if not fractions:
+            fractions = v_mask_bits(v_not_equal(size, v_round(size)))
     v_store(lanes[0], low)
     v_store(lanes[1], high)
     v_store(lanes[2], poison)
     for k in range(LANES):
-        least[0] = min(least[0], lanes[0][k])
-        most[0] = max(most[0], lanes[1][k])
-        finite &= lanes[2][k] == 0
-    return finite
+        found.least = min(found.least, lanes[0][k])
+        found.most = max(found.most, lanes[1][k])
+        found.finite &= lanes[2][k] == 0
+    found.whole &= not fractions

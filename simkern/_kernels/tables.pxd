@@ -192,6 +192,13 @@ cdef struct SharedColumns:
     const void* dense_lengths  # the same for each row of the block
 
 
+cdef struct Findings:
+    double least  # of the magnitudes that are not zero
+    double most
+    bint finite
+    bint whole
+
+
 cdef struct Picked:
     Py_ssize_t index
     double sum
@@ -232,7 +239,7 @@ cdef struct FloatKernels:
     void (*gather)(const RowView*, Span rows, Span columns, void* out, Py_ssize_t) noexcept nogil
     void (*transpose)(const Block* source, void* out, Py_ssize_t out_stride) noexcept nogil
     double (*transform)(const Affine*, Frame, const double*, Py_ssize_t n, void* out) noexcept nogil
-    bint (*survey)(const void* values, Py_ssize_t n, double* least, double* most) noexcept nogil
+    void (*survey)(const void* values, Py_ssize_t n, Findings*) noexcept nogil
     Tile tile
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
     void (*overlap_dense)(const Terms*, const SharedColumns*, const Block* sums) noexcept nogil

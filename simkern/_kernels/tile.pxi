@@ -1,7 +1,7 @@
 # The register tile: sums over the columns for every pair of a few rows of X and a panel of Y.
 #
 # Layout: X is row-major. A panel holds PANEL_ROWS rows of Y, column after column, and panels
-# follow one another. The last panel's spare rows may hold any finite numbers.
+# follow one another. The last panel's spare rows may hold anything.
 # Precision: a sum runs over the columns in order, in chunks, whatever the shape of the tile,
 # so a pair's result does not depend on the rows around it.
 #
