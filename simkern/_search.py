@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from simkern._engine.corpus import Corpus
+from simkern._engine.graph import nearest_among_themselves
 from simkern._engine.rows import Rows
 from simkern._engine.search import nearest, within
 from simkern._metrics import as_metric
@@ -44,6 +45,12 @@ def knn(
     """
     k = as_integer(k, "k", least=1)
     x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, n_threads)
+    if Y is None and (
+        graph := nearest_among_themselves(
+            corpus, k, include_self=include_self, n_threads=n_threads, progress=progress
+        )
+    ):
+        return Neighbors(*graph)
     parts = nearest(
         corpus,
         x,

@@ -82,3 +82,19 @@ def test_a_limit_guessed_from_sorted_rows_is_corrected(rng, metric):
 def test_ties_between_whole_numbers(rng, each_isa, metric, method):
     X, Y = (np.eye(40, dtype=np.float32)[rng.integers(40, size=(n, 3))].sum(1) for n in (7, 600))
     check_bounds(X, Y, metric, method, each_isa)
+
+
+@over_metrics("euclidean", "sqeuclidean", "cosine")
+@over("name", ["gaussian", "outlier_rows", "heavy_tails", "lattice", "tight_clusters", "on_a_line"])
+def test_tiles_that_serve_rows_and_columns(rng, metric, name):
+    X, _ = hostile(name, rng, 6200, 0, 64)
+    X[::97], X[5::501] = X[1], 0
+    some = np.arange(0, len(X), 7)
+    distances, positions = knn(X[some], X, k=6, **metric)
+    others = np.argsort(positions == some[:, None], axis=1, kind="stable")[:, :5]
+    expected = [np.take_along_axis(part, others, 1) for part in (distances, positions)]
+    found = knn(X, k=5, n_threads=1 + len(name) % 3, **metric)
+    assert_identical([part[some] for part in found], expected)
+    with_self = knn(X, k=6, include_self=True, **metric)
+    assert_identical([part[:, 1:] for part in with_self], found)
+    assert_identical(with_self.indices[:, 0], np.arange(len(X)))

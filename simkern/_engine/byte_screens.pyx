@@ -70,16 +70,31 @@ cdef class EuclideanScreen(ByteScreen):
     cdef double squared_unit
     cdef double per_typical
 
+    cdef inline double in_frame(self, double limit) noexcept nogil:
+        """A limit as a Euclidean distance in the frame, rounded up."""
+        if self.metric.is_angular():
+            limit = sqrt(2 * (limit + self.slack))
+        elif self.metric.finish.formula == IDENTITY:
+            limit = sqrt(limit)
+        return limit * self.encoder.gain * (1 + self.codes.precision)
+
+    cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil:
+        # With r the limit of y plus e(y), (r + e(x))² <= (1 + 1/64) r² + 65 e(x)², whose two parts
+        # go into the term and the bar.
+        cdef double weight = 0.5 / query.row.scale, error = query.row.error
+        cdef double length = query.row.code_length * (1 - 2 * self.codes.precision)
+        return Sieve(query.fuzz - query.bias, weight, (length - 66 * error * error) * weight, NULL)
+
+    cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil:
+        cdef double reach = self.in_frame(limit) + self.codes.errors[position]
+        return self.codes.terms[position] - 1.017 * reach * reach if reach < 1e12 else -INFINITY
+
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef Query* query = <Query*>query_pointer
         cdef double precision = self.codes.precision, weight = 0.5 / query.row.scale
         cdef double error = query.row.error, norm = query.code_norm
         cdef double typical = self.codes.typical_length
-        if self.metric.is_angular():
-            limit = sqrt(2 * (limit + self.slack))
-        elif self.metric.finish.formula == IDENTITY:
-            limit = sqrt(limit)
-        limit *= self.encoder.gain * (1 + precision)
+        limit = self.in_frame(limit)
         if not limit + error < 1e12:
             return PASS_ALL
         # Both sieves have 2 s(x) s(y) sum on the left, with e(y) <= error_per_scale s(y).
@@ -243,6 +258,7 @@ cdef Screen code_screen(Codes codes, Rows x):
         dot.wide = float_kernels(False)
     else:
         screen = euclidean = EuclideanScreen.__new__(EuclideanScreen)
+        euclidean.can_mirror = True
         euclidean.slack = 1e-13 if metric.is_angular() else 0
         euclidean.squared_unit = (0.5 if metric.is_angular() else 1) / codes.frame.gain ** 2
         euclidean.per_typical = 1 / codes.typical_length

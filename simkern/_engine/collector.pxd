@@ -1,4 +1,5 @@
 cimport cython
+from cpython.ref cimport PyObject
 from libc.math cimport ceil, fabs, floor
 from libc.stdint cimport INT64_MIN, int64_t
 
@@ -41,6 +42,7 @@ cdef class Collector:
     cdef bint include_self
     cdef bint adds_self  # in this task
     cdef const RowView* allowed
+    cdef PyObject* mirror  # in a self-search, a collector whose queries are the rows being scanned
     cdef Py_ssize_t n_doubted  # candidates that a perfect screen might have spared the scorer
     cdef Py_ssize_t n_rejected  # those that their bounds turned away, at a fraction of the cost
     cdef double doubts_allowed  # for each query; beyond that a screen may abandon its scan
@@ -52,6 +54,9 @@ cdef class Collector:
     cdef void expect(self, double share) noexcept nogil
     cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil
     cdef bint conclude(self, Slot* slot) noexcept nogil
+    cdef void write(
+        self, const Slot* slot, double* distances, int64_t* positions, Py_ssize_t n
+    ) noexcept nogil
     cdef void release(self, Slot* slot) noexcept nogil
 
 

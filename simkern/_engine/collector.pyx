@@ -97,6 +97,17 @@ cdef class Collector:
         slot.limit, slot.limit_position = -INFINITY, INT64_MIN
         return True
 
+    cdef void write(
+        self, const Slot* slot, double* distances, int64_t* positions, Py_ssize_t n
+    ) noexcept nogil:
+        """A concluded slot's answers, padded to n."""
+        cdef const Candidate* best = <const Candidate*>slot.best.data
+        cdef Py_ssize_t i
+        for i in range(slot.n_best):
+            distances[i], positions[i] = best[i].upper, best[i].position
+        for i in range(slot.n_best, n):
+            distances[i], positions[i] = INFINITY, -1
+
     cdef void release(self, Slot* slot) noexcept nogil:
         """Give back what a concluded slot has grown to, if that is much."""
         if slot.doubts.capacity > KEPT_BYTES:

@@ -31,6 +31,7 @@ cdef struct Worker:
     Screening job
     Query* queries
     Mesh* meshes
+    float* mirror_terms
     EncoderState* encoder
     uint32_t* panel
     double* wide_row
@@ -50,6 +51,10 @@ cdef class PanelScreen(Screen):
     cdef int equip(self, Worker* worker) except -1
     cdef void take(self, Worker* worker, Span queries) noexcept nogil
     cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil
+    cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil
+    cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil
+    cdef void aim_mirror(self, Worker* worker, Collector mirror, Span rows) noexcept nogil
+    cdef void offer_to_mirror(self, Worker* worker, Collector mirror, Py_ssize_t n) noexcept nogil
     cdef void aim_meshes(
         self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
     ) noexcept nogil

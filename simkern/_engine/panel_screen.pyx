@@ -18,6 +18,10 @@ cdef enum:
 cdef Sieve PASS_NONE = Sieve(0, 0, INFINITY, NULL)
 
 
+cdef inline Mesh as_mesh(Sieve sieve) noexcept nogil:
+    return Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
+
+
 cdef class PanelScreen(Screen):
     """Sifts inside the tile, and bounds the hits in batches so that their latencies overlap."""
 
@@ -37,7 +41,9 @@ cdef class PanelScreen(Screen):
             worker = self.workers[index] = <Worker*>self.arena.take(sizeof(Worker))
             worker.rows, worker.n_hits = Span(0, 0), 0
             worker.queries = <Query*>self.arena.take(self.x_block * sizeof(Query))
-            worker.job.meshes = worker.meshes = <Mesh*>self.arena.take(self.x_block * sizeof(Mesh))
+            worker.meshes = <Mesh*>self.arena.zeros(2 * self.x_block * sizeof(Mesh))
+            worker.mirror_terms = <float*>self.arena.zeros(self.mirror_rows * sizeof(float))
+            worker.job.meshes = worker.meshes
             worker.job.step, worker.job.panels = self.step, self.panels.words
             worker.job.scales = self.scales
             self.equip(worker)
@@ -59,6 +65,9 @@ cdef class PanelScreen(Screen):
             self.take(worker, queries)
             for i in range(queries.count):
                 worker.queries[i].limit = NAN
+        worker.job.mirrored = collector.mirror != NULL
+        if collector.mirror:
+            self.aim_mirror(worker, <Collector>collector.mirror, rows)
         for start from rows.start <= start < stop by self.y_block:
             for i in range(ceil_div(queries.count, height)):
                 strip = span_of(i, height, queries.count)
@@ -96,7 +105,7 @@ cdef class PanelScreen(Screen):
                 sieve = self.aim(query, limit_to_aim_at(collector, slot, ties), ties)
             if not sieve.terms:
                 sieve.terms = self.panels.terms
-            worker.meshes[i] = Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
+            worker.meshes[2 * i] = as_mesh(sieve)
 
     cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t h, n = 0
@@ -112,7 +121,38 @@ cdef class PanelScreen(Screen):
         # come ever farther, few pass the sieve at all.
         for h in range(n - 1, -1, -1):
             offer(collector, &collector.slots[worker.hits[h].query], worker.candidates[h])
+        if collector.mirror:
+            self.offer_to_mirror(worker, <Collector>collector.mirror, n)
         worker.n_hits = 0
+
+    cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil:
+        """With the mirror terms, passes each row of Y to which this query may be an answer."""
+        return Sieve(0, 0, -INFINITY, NULL)
+
+    cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil:
+        return 0
+
+    cdef void aim_mirror(self, Worker* worker, Collector mirror, Span rows) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            worker.mirror_terms[i] = self.mirror_term(rows.start + i, mirror.slots[i].limit)
+        for i in range(worker.rows.count):
+            worker.meshes[2 * i + 1] = as_mesh(self.mirror_sieve(&worker.queries[i]))
+            worker.meshes[2 * i + 1].terms = worker.mirror_terms - rows.start
+
+    cdef void offer_to_mirror(self, Worker* worker, Collector mirror, Py_ssize_t n) noexcept nogil:
+        cdef Candidate candidate
+        cdef Py_ssize_t h, j
+        cdef double limit
+        cdef Slot* slot
+        for h in range(n):
+            candidate = worker.candidates[h]
+            j = candidate.position - mirror.slots[0].query
+            slot, limit = &mirror.slots[j], mirror.slots[j].limit
+            candidate.position = worker.rows.start + worker.hits[h].query
+            offer(mirror, slot, candidate)
+            if slot.limit < limit:
+                worker.mirror_terms[j] = self.mirror_term(slot.query, slot.limit)
 
 
 cdef class BitScreen(PanelScreen):

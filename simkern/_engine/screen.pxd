@@ -11,6 +11,8 @@ cdef class Screen:
     cdef Py_ssize_t x_block
     cdef Py_ssize_t y_block
     cdef double pair_cost  # roughly, in nanoseconds
+    cdef bint can_mirror  # whether it can serve a collector's mirror
+    cdef Py_ssize_t mirror_rows  # the most that it will be asked to, set before `allocate`
 
     cdef int allocate(self, int n_workers) except -1
     cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil

@@ -227,12 +227,8 @@ cdef class Nearest(Search):
     cdef Py_ssize_t width  # the k that was asked for
 
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
-        cdef const Candidate* best = <const Candidate*>slot.best.data
-        cdef Py_ssize_t i, start = (task % self.n_parts * self.n_x + slot.query) * self.width
-        for i in range(slot.n_best):
-            self.distances[start + i], self.positions[start + i] = best[i].upper, best[i].position
-        for i in range(slot.n_best, self.width):
-            self.distances[start + i], self.positions[start + i] = INFINITY, -1
+        cdef Py_ssize_t start = (task % self.n_parts * self.n_x + slot.query) * self.width
+        collector.write(slot, self.distances + start, self.positions + start, self.width)
 
 
 def nearest(

@@ -97,13 +97,19 @@ cdef class Job:
         return 0
 
 
-cdef object progress_bar(Job job):
+def with_progress(items, bint progress, **options):
+    if not progress:
+        return items
     from tqdm.auto import tqdm
 
+    return tqdm(items, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", **options)
+
+
+cdef object progress_bar(Job job):
     cdef Py_ssize_t task, total = 0
     for task in range(job.n_tasks):
         total += job.n_steps(task)
-    return tqdm(total=total, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+    return with_progress(None, True, total=total)
 
 
 cdef object thread_pool(int n_workers):

@@ -15,7 +15,7 @@ cdef struct Catches:
     Py_ssize_t positions[MOST_CATCHES]
 
 
-cdef inline mask passes(
+cdef inline mask passes_mesh(
     Step step, const Mesh* mesh, const float* scales, Py_ssize_t position, vec sums
 ) noexcept nogil:
     cdef vec factor = v_splat(mesh.factor), value = v_mul(sums, factor)
@@ -26,16 +26,26 @@ cdef inline mask passes(
     )
 
 
+cdef inline mask passes(
+    Step step, bint mirrored, const Mesh* meshes, const float* scales, Py_ssize_t position,
+    vec sums,
+) noexcept nogil:
+    cdef mask passed = passes_mesh(step, &meshes[0], scales, position, sums)
+    if mirrored:
+        return v_either(passed, passes_mesh(step, &meshes[1], scales, position, sums))
+    return passed
+
+
 cdef inline Py_ssize_t screen_tile(
-    Step step, int n_rows, const Screening* job, Py_ssize_t first, Py_ssize_t position,
-    Catches* catches, Py_ssize_t n,
+    Step step, bint mirrored, int n_rows, const Screening* job, Py_ssize_t first,
+    Py_ssize_t position, Catches* catches, Py_ssize_t n,
 ) noexcept nogil:
     """Every row of sums is written down, and kept by moving on if it is a catch. A branch here
     would be mispredicted often enough to stall the next tile."""
     cdef ivec totals[TILE_ROWS][TILE_VECTORS]
     cdef Py_ssize_t depth = job.x.n_columns
     cdef mask passed, some
-    cdef Mesh mesh
+    cdef Mesh meshes[2]
     cdef vec sums
     cdef int i, j
     tile_totals(
@@ -43,11 +53,11 @@ cdef inline Py_ssize_t screen_tile(
         job.panels + position * depth, depth, totals,
     )
     for i in range(n_rows):
-        mesh = job.meshes[first + i]
+        meshes[0], meshes[1] = job.meshes[2 * (first + i)], job.meshes[2 * (first + i) + 1]
         for j in range(TILE_VECTORS):
             sums = i_to_reals(totals[i][j])
             catches.sums[n][j] = sums
-            passed = passes(step, &mesh, job.scales, position + j * LANES, sums)
+            passed = passes(step, mirrored, meshes, job.scales, position + j * LANES, sums)
             some = v_either(some, passed) if j else passed
         catches.queries[n], catches.positions[n] = first + i, position
         n += v_mask_bits(some) != 0
@@ -55,7 +65,7 @@ cdef inline Py_ssize_t screen_tile(
 
 
 cdef inline Py_ssize_t list_hits(
-    Step step, const Screening* job, const Catches* catches, Py_ssize_t n, Hit* hits
+    Step step, bint mirrored, const Screening* job, const Catches* catches, Py_ssize_t n, Hit* hits
 ) noexcept nogil:
     cdef mask passed[TILE_VECTORS]
     cdef Py_ssize_t c, position, count = 0
@@ -66,8 +76,8 @@ cdef inline Py_ssize_t list_hits(
         position = catches.positions[c]
         for j in range(TILE_VECTORS):
             passed[j] = passes(
-                step, &job.meshes[catches.queries[c]], job.scales, position + j * LANES,
-                catches.sums[c][j],
+                step, mirrored, job.meshes + 2 * catches.queries[c], job.scales,
+                position + j * LANES, catches.sums[c][j],
             )
         found, sums = panel_bits(passed), <const float*>catches.sums[c]
         while found:
@@ -105,27 +115,29 @@ cdef inline void tile_totals(
 
 
 cdef inline Py_ssize_t screen_step(
-    Step step, const Screening* job, Span queries, Span* rest, Hit* hits
+    Step step, bint mirrored, const Screening* job, Span queries, Span* rest, Hit* hits
 ) noexcept nogil:
     cdef Py_ssize_t i, n = 0, position = rest.start, stop = rest.start + rest.count
     cdef Screening local = job[0]  # which the stores cannot alias
     cdef Catches catches
     while position < stop and n < SCREEN_BATCH:
         if queries.count == TILE_ROWS:
-            n = screen_tile(step, TILE_ROWS, &local, queries.start, position, &catches, n)
+            n = screen_tile(step, mirrored, TILE_ROWS, &local, queries.start, position, &catches, n)
         else:
             for i in range(queries.start, queries.start + queries.count):
-                n = screen_tile(step, 1, &local, i, position, &catches, n)
+                n = screen_tile(step, mirrored, 1, &local, i, position, &catches, n)
         position += PANEL_ROWS
     rest[0] = Span(position, stop - position)
-    return list_hits(step, &local, &catches, n, hits)
+    return list_hits(step, mirrored, &local, &catches, n, hits)
 
 
 cdef Py_ssize_t screen(const Screening* job, Span queries, Span* rest, Hit* hits) noexcept nogil:
     """List the first hits of up to TILE_ROWS queries in `rest`, and move `rest` beyond them.
     `hits` needs room for SCREEN_BATCH + TILE_ROWS panels."""
+    if job.mirrored:
+        return screen_step(BYTE_PRODUCTS, True, job, queries, rest, hits)
     if job.step == BYTE_PRODUCTS:
-        return screen_step(BYTE_PRODUCTS, job, queries, rest, hits)
+        return screen_step(BYTE_PRODUCTS, False, job, queries, rest, hits)
     if job.step == BYTE_MAXIMA:
-        return screen_step(BYTE_MAXIMA, job, queries, rest, hits)
-    return screen_step(COMMON_BITS, job, queries, rest, hits)
+        return screen_step(BYTE_MAXIMA, False, job, queries, rest, hits)
+    return screen_step(COMMON_BITS, False, job, queries, rest, hits)

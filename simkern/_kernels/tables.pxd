@@ -143,7 +143,8 @@ cdef struct Mesh:
 cdef struct Screening:
     Step step
     Block x
-    const Mesh* meshes  # one for each row of x
+    const Mesh* meshes  # two for each row of x
+    bint mirrored  # for byte products only: whether a sum may pass through the second too
     const uint32_t* panels
     const float* scales
 
