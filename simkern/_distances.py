@@ -1,6 +1,7 @@
 """Distance and kernel matrices."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -8,22 +9,31 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from simkern._engine.matrix import fill_matrix, fill_paired
 from simkern._engine.metric import Metric
 from simkern._engine.rows import Rows
-from simkern._metrics import RECIPES, as_metric
+from simkern._metrics import RECIPES, Recipe, as_metric
 from simkern._parameters import as_number
 from simkern._rows import RowsLike, as_row_pair
 
 Floats = NDArray[np.floating[Any]]
 
 _DOT = RECIPES["negative_dot"]._replace(scale=1)
-# A kernel is formula(scale * distance + offset), with these from (gamma, coef0).
+
+
+class _Kernel(NamedTuple):
+    """formula(scale * distance + offset), or the distance itself if there is no formula."""
+
+    recipe: Recipe
+    formula: str | None = None
+    scale_and_offset: Callable[[float, float], tuple[float, float]] = lambda gamma, coef0: (-1, 1)
+
+
 _KERNELS = {
-    "linear": (_DOT, None, None),
-    "cosine": (RECIPES["cosine"], "identity", lambda gamma, coef0: (-1, 1)),
-    "jaccard": (RECIPES["jaccard"], "identity", lambda gamma, coef0: (-1, 1)),
-    "rbf": (RECIPES["sqeuclidean"], "exponential", lambda gamma, coef0: (-gamma, 0)),
-    "laplacian": (RECIPES["manhattan"], "exponential", lambda gamma, coef0: (-gamma, 0)),
-    "poly": (_DOT, "power", lambda gamma, coef0: (gamma, coef0)),
-    "sigmoid": (_DOT, "hyperbolic_tangent", lambda gamma, coef0: (gamma, coef0)),
+    "linear": _Kernel(_DOT),
+    "cosine": _Kernel(RECIPES["cosine"], "identity"),
+    "jaccard": _Kernel(RECIPES["jaccard"], "identity"),
+    "rbf": _Kernel(RECIPES["sqeuclidean"], "exponential", lambda gamma, coef0: (-gamma, 0)),
+    "laplacian": _Kernel(RECIPES["manhattan"], "exponential", lambda gamma, coef0: (-gamma, 0)),
+    "poly": _Kernel(_DOT, "power", lambda gamma, coef0: (gamma, coef0)),
+    "sigmoid": _Kernel(_DOT, "hyperbolic_tangent", lambda gamma, coef0: (gamma, coef0)),
 }
 _KERNELS |= {"polynomial": _KERNELS["poly"], "tanimoto": _KERNELS["jaccard"]}
 

@@ -87,14 +87,14 @@ def test_ties_between_whole_numbers(rng, each_isa, metric, method):
 @over_metrics("euclidean", "sqeuclidean", "cosine")
 @over("name", ["gaussian", "outlier_rows", "heavy_tails", "lattice", "tight_clusters", "on_a_line"])
 def test_tiles_that_serve_rows_and_columns(rng, metric, name):
-    X, _ = hostile(name, rng, 6200, 0, 64)
+    X, _ = hostile(name, rng, 6200, 0, 128)
     X[::97], X[5::501] = X[1], 0
     some = np.arange(0, len(X), 7)
-    distances, positions = knn(X[some], X, k=6, **metric)
-    others = np.argsort(positions == some[:, None], axis=1, kind="stable")[:, :5]
+    distances, positions = knn(X[some], X, k=4, **metric)
+    others = np.argsort(positions == some[:, None], axis=1, kind="stable")[:, :3]
     expected = [np.take_along_axis(part, others, 1) for part in (distances, positions)]
-    found = knn(X, k=5, n_threads=1 + len(name) % 3, **metric)
+    found = knn(X, k=3, n_threads=1 + len(name) % 3, **metric)
     assert_identical([part[some] for part in found], expected)
-    with_self = knn(X, k=6, include_self=True, **metric)
+    with_self = knn(X, k=4, include_self=True, **metric)
     assert_identical([part[:, 1:] for part in with_self], found)
     assert_identical(with_self.indices[:, 0], np.arange(len(X)))

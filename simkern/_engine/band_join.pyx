@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from simkern._engine.memory cimport ceil_div, reserve
+from simkern._engine.memory cimport ceil_div, prefetch_line, reserve
 from simkern._engine.rows cimport span_of
 from simkern._engine.set_probe cimport (
     Probe, Prober, add_if_new, forget_seen, make_room, measure_of
@@ -22,11 +22,6 @@ from simkern._kernels.tables cimport Span
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
-
 
 cdef enum:
     SETS_PER_STEP = 1 << 15

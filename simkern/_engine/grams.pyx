@@ -12,14 +12,11 @@ taken for another, so callers compare the words.
 cimport numpy as cnp
 from libc.string cimport memset
 
-from simkern._engine.memory cimport ceil_div
+from simkern._engine.memory cimport ceil_div, prefetch_line
 from simkern._engine.shingling cimport hash_shingles
 from simkern._engine.tasks cimport OK, count_workers
 
 cnp.import_array()
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
 
 cdef enum:
     CHUNK = 1 << 15

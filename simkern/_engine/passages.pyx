@@ -16,7 +16,7 @@ from libc.string cimport memcpy, memset
 
 from simkern._engine.alignment cimport Passage, grow
 from simkern._engine.grams cimport NOWHERE, Grams, Words, text_at
-from simkern._engine.memory cimport Arena, Buffer, ceil_div, reserve
+from simkern._engine.memory cimport Arena, Buffer, ceil_div, prefetch_line, reserve
 from simkern._engine.sorting cimport Sort, numpy_sort
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
 from simkern._kernels.hashing cimport little_endian
@@ -24,9 +24,6 @@ from simkern._kernels.hashing cimport little_endian
 import numpy as np
 
 cnp.import_array()
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
 
 cdef enum:
     WORDS_PER_TASK = 1 << 12

@@ -8,7 +8,7 @@ costs nothing unless it can make a pair. *Bitmaps* then bound the overlap itself
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
-from simkern._engine.memory cimport Arena, ceil_div, clamp, reserve
+from simkern._engine.memory cimport Arena, ceil_div, clamp, prefetch_line, reserve
 from simkern._engine.prefixes cimport (
     LEFT, RIGHT, SMALLER, Frequencies, Prefixes, Role, largest_partner, prefix_length, prefixes_of,
     smallest_partner,
@@ -21,11 +21,6 @@ from simkern._engine.sets cimport Sets
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.set_tables cimport CONTAINMENT, Measure
 from simkern._kernels.tables cimport Span
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
-
 
 cdef enum:
     STAGE = 256  # postings whose buckets are fetched together

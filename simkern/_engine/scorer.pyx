@@ -154,13 +154,20 @@ cdef inline bint is_in_range(Scorer self, double total) noexcept nogil:
     return DBL_MIN * 1e20 * max(self.metric.most_weight, 1) <= total <= DBL_MAX
 
 
+cdef inline bint shares_dense_column(const Row* x, const void* y, Dtype dtype) noexcept nogil:
+    cdef Py_ssize_t i, k, middle = x.count // 2  # where a picture is least likely to be blank
+    for i in range(x.count):
+        k = middle + i if middle + i < x.count else x.count - 1 - i
+        if x.values[k] != 0 and get(y, k, dtype) != 0:
+            return True
+    return False
+
+
 cdef bint are_disjoint(const Row* x, const Row* y) noexcept nogil:
     cdef Py_ssize_t i = 0, j = 0
     cdef int64_t x_column, y_column
     if not x.columns:
-        while i < x.count and (x.values[i] == 0 or y.values[i] == 0):
-            i += 1
-        return i == x.count
+        return not shares_dense_column(x, y.values, FLOAT64)
     while x.columns[i] != y.columns[j]:
         x_column, y_column = x.columns[i], y.columns[j]
         i += x_column < y_column
@@ -179,12 +186,8 @@ cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexc
     """The common cases, without loading row j; NaN if its values need more care."""
     cdef const RowView* y = &self.y.rows.view
     cdef const char* row = y.values + j * y.row_stride
-    cdef Py_ssize_t k = 0
-    if self.adds_sizes:
-        while k < x.count and (x.values[k] == 0 or get(row, k, y.dtype) == 0):
-            k += 1
-        if k == x.count:
-            return NAN
+    if self.adds_sizes and not shares_dense_column(x, row, y.dtype):
+        return NAN
     cdef double length, total = self.kernels.reduce_stored(
         self.metric.terms.step, x.values, row, y.dtype, x.count, &length
     )

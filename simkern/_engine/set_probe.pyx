@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from simkern._engine.memory cimport ceil_div, clamp
+from simkern._engine.memory cimport ceil_div, clamp, prefetch_line
 from simkern._engine.rows cimport span_of
 from simkern._engine.sets cimport set_kernels
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, count_workers
@@ -20,10 +20,6 @@ from simkern._kernels.tables cimport Span
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
 
 
 PAIR = np.dtype([("left", np.int32), ("right", np.int32), ("similarity", np.float64)])

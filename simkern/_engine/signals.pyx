@@ -233,12 +233,13 @@ cdef class BlendScreen(Screen):
     cdef bint multiply(self, Products* products, Py_ssize_t i, Py_ssize_t block) noexcept nogil:
         """Fill the sums for the listing's row i, and say whether any is above 0."""
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>products.listing.ends.data + i
-        cdef Span whole = Span(0, self.postings.blocks[block].rows.count)
+        cdef Block sums = Block(products.sums, 0, 1, self.postings.blocks[block].rows.count)
         cdef SharedColumns shared = self.postings.find(
-            block, <const Entry*>products.listing.entries.data + ends[0], ends[1] - ends[0], NULL,
-            products.room,
+            block, <const Entry*>products.listing.entries.data + ends[0], ends[1] - ends[0],
+            &self.metric.terms, products.room,
         )
-        self.kernels.overlap(&self.metric.terms, &shared, NULL, products.sums, &whole, NULL)
+        self.kernels.overlap_dense(&self.metric.terms, &shared, &sums)
+        self.kernels.overlap(&self.metric.terms, &shared, NULL, products.sums, NULL, NULL)
         # Doubled, it covers the roundings that follow too.
         products.error = 2 * sum_error(self.metric, ends[1] - ends[0], True)
         return shared.n_dense + shared.n_sparse > 0

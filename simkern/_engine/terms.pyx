@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from simkern._engine.memory cimport ceil_div
+from simkern._engine.memory cimport ceil_div, prefetch_line
 from simkern._engine.rows cimport span_of
 from simkern._engine.sets cimport Sets, SetsJob
 from simkern._engine.sorting cimport Sort, numpy_sort
@@ -15,11 +15,6 @@ from simkern._kernels.tables cimport Span
 import numpy as np
 
 cnp.import_array()
-
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
-
 
 cdef enum:
     UNKNOWN = -1

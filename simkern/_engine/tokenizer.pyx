@@ -15,7 +15,7 @@ from simkern._engine.dispatch cimport kernel_table
 from simkern._engine.folding cimport (
     Folder, Text, end_in_text, fold_text, folded_bytes, free_folder
 )
-from simkern._engine.memory cimport Buffer, reserve
+from simkern._engine.memory cimport Buffer, prefetch_line, reserve
 from simkern._engine.set_sorting cimport copy_sorted
 from simkern._engine.shingling cimport hash_shingles
 from simkern._engine.sorting cimport Sort, numpy_sort
@@ -32,9 +32,6 @@ cdef extern from "Python.h":
     Py_ssize_t PyUnicode_GET_LENGTH(PyObject* text)
     int PyUnicode_KIND(PyObject* text)
     void* PyUnicode_DATA(PyObject* text)
-
-cdef extern from "platform.h" nogil:
-    void prefetch_line(const void* p)
 
 cdef enum:
     COST_OF_TEXT = 16  # in characters

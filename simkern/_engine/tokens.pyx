@@ -10,7 +10,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
-from simkern._engine.memory cimport Buffer, reserve
+from simkern._engine.memory cimport Buffer, prefetch_line, reserve
 from simkern._kernels.hashing cimport hash_bytes
 
 import reprlib
@@ -40,7 +40,6 @@ cdef extern from "Python.h":
     unsigned long long PyLong_AsUnsignedLongLong(PyObject* number) except? -1
 
 cdef extern from "platform.h":
-    void prefetch_line(const void* p)
 
 cdef enum:
     LOOKAHEAD = 16  # tokens lie all over the heap, and waiting for them is most of the cost
