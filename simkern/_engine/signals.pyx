@@ -18,7 +18,7 @@ from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.screen cimport Screen
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
-from simkern._kernels.tables cimport Overlap, SharedColumns, Sieve, Span
+from simkern._kernels.tables cimport *
 
 import numpy as np
 

@@ -39,8 +39,6 @@ cdef extern from "Python.h":
     long long PyLong_AsLongLongAndOverflow(PyObject* number, int* overflow)
     unsigned long long PyLong_AsUnsignedLongLong(PyObject* number) except? -1
 
-cdef extern from "platform.h":
-
 cdef enum:
     LOOKAHEAD = 16  # tokens lie all over the heap, and waiting for them is most of the cost
 
