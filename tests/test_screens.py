@@ -41,7 +41,7 @@ def check_bounds(X, Y, options, method, each_isa):
 @over("name", list(HOSTILE))
 @over("shape", {"narrow": (5, "float64"), "wide": (101, "float32")})
 def test_bytes(rng, each_isa, metric, name, shape):
-    check_bounds(*hostile(name, rng, 7, 150, *shape), metric, "bytes", each_isa)
+    check_bounds(*hostile(name, rng, 7, 270, *shape), metric, "bytes", each_isa)
 
 
 @over_metrics("euclidean", "manhattan", "chebyshev", "p=1.5", "p=3")

@@ -7,13 +7,18 @@ roundings: it covers the error of every stored length and the four roundings of 
 
 from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt, sqrtf
-from libc.stdint cimport uint32_t
+from libc.stdint cimport INT64_MAX, int32_t, uint32_t
 
 from simkern._engine.codes cimport Encoder, Rounded, make_encoder
+from simkern._engine.collector cimport Collector, Slot, admits
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
-from simkern._engine.ordering cimport Candidate
+from simkern._engine.ordering cimport Candidate, cutoff
 from simkern._engine.panel_screen cimport PanelScreen, Query, Worker
 from simkern._kernels.tables cimport *
+
+cdef enum:
+    MOST_SEEDED_K = 40
+    SEED_WORDS = 1 << 15  # of Y
 
 cdef Sieve PASS_ALL = Sieve(0, 0, -INFINITY, NULL)
 
@@ -22,10 +27,12 @@ cdef class ByteScreen(PanelScreen):
     cdef Codes codes
     cdef Encoder encoder
     cdef double unit  # of the frame, in the data's own terms
+    cdef Py_ssize_t seed_rows
 
     cdef int equip(self, Worker* worker) except -1:
         cdef Py_ssize_t n_words = self.codes.n_words
         worker.encoder = self.encoder.new_state()
+        worker.seed_sums = <int32_t*>self.arena.take(4 * self.kernels.tile_rows * self.seed_rows)
         worker.panel = <uint32_t*>self.arena.take(4 * n_words * MAX_PANEL_ROWS)
         worker.job.x = Block(self.arena.take(4 * n_words * self.x_block), n_words, 0, n_words)
         return 0
@@ -55,6 +62,47 @@ cdef class ByteScreen(PanelScreen):
         if self.step == BYTE_PRODUCTS:
             for i in range(queries.count * n_words):
                 words[i] ^= 0x80808080U  # to signed bytes
+
+    cdef void seed(self, Worker* worker, Collector collector) noexcept nogil:
+        """Limits that start infinite let hundreds of rows through before they bite. Looking at
+        the first rows of Y twice is cheaper."""
+        cdef Py_ssize_t first, i, height = self.kernels.tile_rows
+        cdef Block strip = worker.job.x, sums = Block(worker.seed_sums, self.seed_rows, 0, 0)
+        cdef Terms terms = Terms(self.step, 1, NULL)
+        if not (0 < collector.k <= MOST_SEEDED_K and self.seed_rows) or self.mirror_rows:
+            return
+        sums.n_columns = self.seed_rows
+        for first from 0 <= first < worker.rows.count by height:
+            strip.values = <uint32_t*>worker.job.x.values + first * strip.stride
+            strip.n_rows = sums.n_rows = min(height, worker.rows.count - first)
+            self.codes.kernels.tile(
+                &terms, &strip, self.codes.words, &sums, Destination(NULL, NULL, 0, 0)
+            )
+            for i in range(strip.n_rows):
+                self.seed_slot(
+                    collector, &collector.slots[first + i], &worker.queries[first + i],
+                    worker.seed_sums + i * self.seed_rows,
+                )
+
+    cdef void seed_slot(
+        self, Collector collector, Slot* slot, Query* query, const int32_t* sums
+    ) noexcept nogil:
+        """Take the most promising row of each of some groups; their k-th upper bound is a limit."""
+        cdef Py_ssize_t group, n_groups = MAX_PANEL_ROWS // (2 if collector.k <= 12 else 1)
+        cdef Sieve sieve = self.aim(query, 0, True)
+        cdef Mesh mesh = Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
+        cdef int32_t best[MAX_PANEL_ROWS]
+        cdef Candidate winners[MAX_PANEL_ROWS]
+        if not sieve.terms:
+            return
+        self.codes.kernels.favourites(&mesh, self.scales, sums, self.seed_rows, n_groups, best)
+        for group in range(n_groups):
+            winners[group] = Candidate(INFINITY, best[group], -INFINITY)
+            if admits(collector, slot, best[group]):
+                self.bound(query, <float>sums[best[group]], &winners[group])
+        cdef double limit = cutoff(winners, n_groups, collector.k).upper
+        if limit < slot.limit:
+            slot.limit, slot.limit_position = limit, INT64_MAX
 
 
 cdef class EuclideanScreen(ByteScreen):
@@ -264,6 +312,8 @@ cdef Screen code_screen(Codes codes, Rows x):
         euclidean.per_typical = 1 / codes.typical_length
     screen.bind(metric, codes, BYTE_MAXIMA if manhattan else BYTE_PRODUCTS)
     screen.scales = codes.scales
+    cdef Py_ssize_t n_rows = min(codes.n_rows, SEED_WORDS // (codes.n_words + 4))
+    screen.seed_rows = n_rows - n_rows % MAX_PANEL_ROWS if n_rows >= 256 else 0
     screen.codes, screen.encoder, screen.pair_cost = codes, encoder, code_pair_cost(metric)
     screen.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
     return screen if 1e-120 < screen.unit < 1e120 else None

@@ -23,6 +23,7 @@ cdef class Panels:
     cdef Arena arena
     cdef const FloatKernels* floats
     cdef const IntegerKernels* kernels
+    cdef Py_ssize_t n_rows
     cdef Py_ssize_t n_words
     cdef uint32_t* words
     cdef float* terms

@@ -29,7 +29,7 @@ cdef Rounded WILD = Rounded(1, INFINITY, NAN, 0, 0)
 cdef class Panels:
     cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words) except -1:
         cdef Py_ssize_t padded = round_up(n_rows, MAX_PANEL_ROWS), panel = MAX_PANEL_ROWS * n_words
-        self.arena, self.n_words = Arena(), n_words
+        self.arena, self.n_rows, self.n_words = Arena(), n_rows, n_words
         self.floats, self.kernels = float_kernels(True), integer_kernels()
         self.words = <uint32_t*>self.arena.take(padded * n_words * sizeof(uint32_t))
         if n_rows:

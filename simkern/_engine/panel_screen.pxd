@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from simkern._engine.codes cimport EncoderState, Panels, Rounded
 from simkern._engine.collector cimport Collector
@@ -35,6 +35,7 @@ cdef struct Worker:
     EncoderState* encoder
     uint32_t* panel
     double* wide_row
+    int32_t* seed_sums
     Py_ssize_t n_hits
     Hit hits[MOST_HITS]
     Candidate candidates[MOST_HITS]
@@ -50,6 +51,7 @@ cdef class PanelScreen(Screen):
     cdef int bind(self, Metric metric, Panels panels, Step step) except -1
     cdef int equip(self, Worker* worker) except -1
     cdef void take(self, Worker* worker, Span queries) noexcept nogil
+    cdef void seed(self, Worker* worker, Collector collector) noexcept nogil
     cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil
     cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil
     cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil

@@ -55,6 +55,9 @@ cdef class PanelScreen(Screen):
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
         """Set the worker's `job.x` and `queries`."""
 
+    cdef void seed(self, Worker* worker, Collector collector) noexcept nogil:
+        """Give the slots of newly taken queries first limits, if there is a cheap way to."""
+
     cdef Status scan(self, int index, Span queries, Span rows, Collector collector) noexcept nogil:
         cdef Worker* worker = self.workers[index]
         cdef Py_ssize_t i, n_begun, start, stop = rows.start + rows.count
@@ -65,6 +68,7 @@ cdef class PanelScreen(Screen):
             self.take(worker, queries)
             for i in range(queries.count):
                 worker.queries[i].limit = NAN
+            self.seed(worker, collector)
         worker.job.mirrored = collector.mirror != NULL
         if collector.mirror:
             self.aim_mirror(worker, <Collector>collector.mirror, rows)

@@ -74,6 +74,7 @@ cdef IntegerKernels kernels = IntegerKernels(
     count=count,
     encode=encode,
     screen=screen,
+    favourites=favourites,
     fix_point=fix_point,
     to_bytes=to_bytes,
     tile=tile,

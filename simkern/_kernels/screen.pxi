@@ -141,3 +141,28 @@ cdef Py_ssize_t screen(const Screening* job, Span queries, Span* rest, Hit* hits
     if job.step == BYTE_MAXIMA:
         return screen_step(BYTE_MAXIMA, False, job, queries, rest, hits)
     return screen_step(COMMON_BITS, False, job, queries, rest, hits)
+
+
+cdef void favourites(
+    const Mesh* mesh, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t n_groups,
+    int32_t* best,
+) noexcept nogil:
+    """For each group of the positions modulo `n_groups`, the one whose sum most clears the mesh.
+    `n_groups` divides n, which is below 2**24, and is a multiple of LANES."""
+    cdef vec factor = v_splat(mesh.factor), weight = v_splat(-mesh.weight), most, start, value
+    cdef float starts[LANES]
+    cdef Py_ssize_t first, k
+    for first from 0 <= first < n_groups by LANES:
+        most, start = v_splat(-REAL_MAX), v_splat(first)
+        for k from first <= k < n by n_groups:
+            value = i_to_reals(i_load(sums + k))
+            if scales:
+                value = v_mul(v_add(value, factor), v_load(scales + k))
+            else:
+                value = v_mul(value, factor)
+            value = v_fma(weight, v_load(mesh.terms + k), value)
+            start = v_select(v_less(most, value), v_splat(k), start)
+            most = v_max(value, most)
+        v_store(starts, start)
+        for k in range(LANES):
+            best[first + k] = <int32_t>starts[k] + k

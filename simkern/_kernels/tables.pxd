@@ -266,6 +266,9 @@ cdef struct IntegerKernels:
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
     void (*encode)(const Grid*, float*, Py_ssize_t n_words, uint32_t*, Encoded*) noexcept nogil
     Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
+    void (*favourites)(
+        const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t, int32_t*
+    ) noexcept nogil
     bint (*fix_point)(Frame, const double* row, Py_ssize_t n, int side, int32_t*) noexcept nogil
     bint (*to_bytes)(const double*, Py_ssize_t n, int bias, uint8_t*, int64_t* sums) noexcept nogil
     Tile tile  # with int32 sums for bytes, else float32
