@@ -10,8 +10,11 @@ from dateutil import parser
 
 from simkern.cli._files import InputError
 
-_UNIX_TIME = re.compile(r"(\d{9,10}(\.\d+)?)|\d{12,13}")  # seconds, or milliseconds
-_YEAR_FIRST = re.compile(r"\D*\d{4}")
+# Seconds or milliseconds; but 201606021430 is a date and a time.
+_UNIX_TIME = re.compile(r"(\d{9,10}(\.\d+)?)|(?!19|20)\d{12}|\d{13}")
+# dateutil would take GMT+2 as POSIX does, for two hours behind.
+_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[-+]\d)")
+_YEAR_FIRST = re.compile(r"\D*(\d{4}(?!\d)|\d{8})")
 # A part that the text lacks comes from the default, so these two then give different dates.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 
@@ -49,19 +52,21 @@ def _readings(text: str, place: str) -> dict[bool, datetime]:
         return dict.fromkeys((True, False), datetime.fromisoformat(text))
 
     time = _parse(text, place, day_first=False)
-    if _YEAR_FIRST.match(text) or not (numbers := re.search(r"(\d+)([-/.]) ?\d+\2 ?\d+", text)):
+    if _YEAR_FIRST.match(text):
         return {True: time, False: time}
-    if int(numbers[1]) > 12:
-        return {True: time}
-    if time.day > 12:
-        return {False: time}
+    if numbers := re.search(r"(\d+)([-/.]) ?\d+\2 ?\d+", text):
+        if int(numbers[1]) > 12:
+            return {True: time}
+        if time.day > 12:
+            return {False: time}
     return {True: _parse(text, place, day_first=True), False: time}
 
 
 def _parse(text: str, place: str, day_first: bool) -> datetime:
+    plain = _BEFORE_OFFSET.sub("", text)
     try:
         with warnings.catch_warnings(action="error"):  # an unknown time zone is only a warning
-            time, other = (parser.parse(text, default=d, dayfirst=day_first) for d in _DEFAULTS)
+            time, other = (parser.parse(plain, default=d, dayfirst=day_first) for d in _DEFAULTS)
         if time == other:
             return time
     except (ValueError, OverflowError, Warning):
