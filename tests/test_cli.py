@@ -247,12 +247,19 @@ def test_failure_leaves_the_old_files(prelude, status, message):
 
 
 @posix_only
-def test_a_closed_pipe_is_no_cause_for_a_message():
-    write_texts("a.jsonl", a="oak")
+def test_a_closed_pipe_costs_no_file_and_no_message():
+    write_texts("a.jsonl", a=STORY, b=STORY)
     result = in_a_process(
-        "match a.jsonl", "import os; r, w = os.pipe(); os.close(r); os.dup2(w, 1)"
+        "reuse a.jsonl --html page.html", "import os; r, w = os.pipe(); os.close(r); os.dup2(w, 1)"
     )
     assert (result.returncode, result.stderr) == (1, "")
+    assert Page("page.html").texts["bdi"] == ["b", "a"]
+
+
+def test_half_a_character_is_named_if_parquet_cannot_hold_it():
+    write_texts("a.jsonl", a="oak \ud800")
+    assert "out.parquet: 'oak \\ud800' is not Unicode" in error("match a.jsonl -o out.parquet")
+    assert os.listdir() == ["a.jsonl"]
 
 
 def test_without_the_extra():

@@ -65,6 +65,28 @@ def test_one_column_has_no_separator_and_a_title_is_mentioned():
 
 
 @pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("id;text\n0;oak\n1;images, text, and video\n", ["oak", "images, text, and video"]),
+        ("id,text\n0,oak\n1,a|text|b\n", ["oak", "a|text|b"]),
+        ('id,text\n0,"oak\na,text,b\n"\n', ["oak\na,text,b\n"]),
+        ("text\noak\nimages, text\nelm, ash\n", ["oak", "images, text", "elm, ash"]),
+        ("text\noak\nimages|text\n", ["oak", "images|text"]),
+        ("Posts, text\nid,text,n\n0,oak,1\n", ["oak"]),
+    ],
+)
+def test_only_the_header_is_taken_for_it(content, texts):
+    write("a.csv", content)
+    assert [text for _, text in records("a.csv")] == texts
+
+
+def test_files_of_one_name_in_two_folders_have_two_ids():
+    write("a/1.txt", "oak")
+    write("b/1.txt", "oak")
+    assert [row[2] for row in table("search a b --query oak")] == ["a/1.txt", "b/1.txt"]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("a.csv", "key;body\n1;oak\n", "line 1: no column 'text'; the columns are 'key', 'body'"),
@@ -125,6 +147,24 @@ def test_columns_are_chosen_and_paired_by_name():
     assert "line 2: column 'name'" in error("knn b.csv").lower()
     assert table("knn a.csv b.csv -k 1 --id-column name") == [["007", "1", "near", "0.0"]]
     assert table("knn a.csv b.csv -k 1 --column x") == [["0", "1", "1", "0.0"]]
+    write("c.csv", "name,y,z\nother,9,1\n")
+    assert "'y' is in another place" in error("knn a.csv c.csv --id-column name")
+
+
+def test_a_first_id_that_spells_its_column_is_no_header():
+    write("a.csv", "1,0.5\n2,1.5\n")
+    assert table("knn a.csv --id-column 1") == [["1", "1", "2", "1.0"], ["2", "1", "1", "1.0"]]
+
+
+def test_an_array_has_no_columns_to_name():
+    np.save("a.npy", ROWS)
+    for option in "--column", "--id-column":
+        assert option in error(f"knn a.npy {option} 1", status=2)
+
+
+def test_a_null_id_is_empty():
+    pq.write_table(pa.table({"id": ["a", None], "x": [1, 2]}), "a.parquet")
+    assert [row[0] for row in table("knn a.parquet")] == ["a", ""]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +174,7 @@ def test_columns_are_chosen_and_paired_by_name():
         ("x;y\n1.5;5\n2,5;6\n", "line 3: '2,5' may have a decimal comma"),
         ("x,y\n1,2\n3,\n", "line 3: column 'y' has ''"),
         ("1,oak\n3,4\n", "line 1: column '2' has 'oak'"),
+        ("name,2015,2016\noak,1,2\n", "--header"),
         ("x,y\n1,2\n3,nan\n", "line 3: a number is NaN"),
         ("0,1,2\n4,5,6\n", "--header or --no-header"),
         ("id,x\na,1\nb,2\nTotal,3\n", "'Total', sums the others"),
@@ -173,6 +214,7 @@ def peak_of(dates, options=""):
         (["6/1/16", "6/2/16 12:00 AM", "6/13/16"], ""),
         (["02/06/2016"], "--day-first"),
         (["06/02/2016"], "--month-first"),
+        (["02 06 2016"], "--day-first"),
         (["2016/06/02"], "--day-first"),
         *(
             ([date], "")
@@ -184,6 +226,9 @@ def peak_of(dates, options=""):
                 "1464825600000",
                 "2016-06-02T02:00+02:00",
                 "Thu, 02 Jun 2016 00:00:00 GMT",
+                "Thu Jun 02 2016 02:00:00 GMT+0200",
+                "2016-06-01 19:00 UTC-5",
+                "201606020000",
             )
         ),
     ],
@@ -198,6 +243,8 @@ def test_spellings_of_dates(dates, options):
     [
         (["2016-06-01", "01/02/2016"], "", "line 3: '01/02/2016' may be 01 February or 02 January"),
         (["13/01/2016", "01/13/2016", "01/02/2016"], "", "line 4: '01/02/2016' may be"),
+        (["01 02 2016"], "", "may be 01 February or 02 January"),
+        (["010216"], "", "may be 01 February or 02 January"),
         (["13/01/2016"], "--month-first", "does not have the month first"),
         (["June 2016"], "", "line 2: 'June 2016' is not a whole date"),
         (["42534"], "", "is not a whole date"),

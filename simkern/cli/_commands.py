@@ -84,6 +84,8 @@ def knn(
     """
     check_format(output, (*TABLE_FORMATS, "npz"))
     paths = [queries] if data is None else [queries, data]
+    if (how["columns"] or how["id_column"]) and {*map(format_of, paths)} <= {"npy", "npz"}:
+        raise click.UsageError("--column and --id-column are for tables, not for arrays")
     outputs = Outputs(paths, output)
     matrices = [MatrixReader(**how).read(path) for path in paths]
     x, y = matrices[0], matrices[-1]
@@ -194,12 +196,7 @@ def match(
     outputs = _outputs([left, right], output)
     ids, texts = left.load()
     choice_ids, choice_texts = right.load() if choices else (ids, texts)
-    settings: dict[str, Any] = {
-        "k": k,
-        "threshold": threshold,
-        "size": size,
-        "unit": unit,
-    } | running(threads)
+    settings = running(threads) | {"k": k, "threshold": threshold, "size": size, "unit": unit}
     found = text.match(texts, choice_texts if choices else None, **settings)
 
     def rows() -> Iterator[tuple[Any, ...]]:
@@ -247,7 +244,7 @@ def reuse(
     outputs = _outputs([left, right], output, html)
     ids, texts = left.load()
     source_ids, originals = right.load() if sources else (ids, texts)
-    settings: dict[str, Any] = {"min_words": min_words, "all_pairs": all_pairs} | running(threads)
+    settings = running(threads) | {"min_words": min_words, "all_pairs": all_pairs}
     found = text.find_reuse(texts, originals if sources else None, **settings)
     passages = [
         (
@@ -266,7 +263,7 @@ def reuse(
     with outputs:
         if html:
             with outputs.text(html) as page:
-                page.writelines(render(passages, len(passages)))
+                page.writelines(render(passages))
         outputs.table(output, columns, rows)
 
 
@@ -348,9 +345,7 @@ def memes(
         dates.append(record.text(time_column))
         places.setdefault(dates[-1], record.place)
     times = list(map(parse_dates(places, day_first).__getitem__, dates))
-    settings: dict[str, Any] = {"min_words": min_words, "min_mentions": min_mentions} | running(
-        threads
-    )
+    settings = running(threads) | {"min_words": min_words, "min_mentions": min_mentions}
     found = text.track_memes(records.texts(), times, sources or None, **settings)
 
     with outputs:

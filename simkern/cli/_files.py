@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,7 @@ class InputError(click.ClickException):
 class Input(NamedTuple):
     path: Path
     format: str
-    name: str  # inside the folder that was given, if one was
+    name: str  # the path; or if one folder was all that was given, the part inside it
 
 
 def is_gzipped(path: Path) -> bool:
@@ -52,12 +52,12 @@ def suffixes_of(formats: Iterable[str]) -> str:
     return ", ".join(suffix for name in formats for suffix in FORMATS if FORMATS[suffix] == name)
 
 
-def find_inputs(paths: Iterable[Path], formats: tuple[str, ...]) -> list[Input]:
+def find_inputs(paths: Sequence[Path], formats: tuple[str, ...]) -> list[Input]:
     """The files themselves, and for a folder those below it, sorted by name."""
     inputs: list[Input] = []
     for path in paths:
         if path.is_dir():
-            inputs += _inputs_below(path, formats)
+            inputs += _inputs_below(path, formats, len(paths) == 1)
         elif not path.is_file():
             raise InputError(f"{path}: not a regular file; a pipe cannot be read twice")
         elif (name := format_of(path)) in formats:
@@ -99,7 +99,7 @@ def note(message: str) -> None:
     click.echo(message, err=True)
 
 
-def _inputs_below(folder: Path, formats: tuple[str, ...]) -> list[Input]:
+def _inputs_below(folder: Path, formats: tuple[str, ...], alone: bool) -> list[Input]:
     def fail(error: OSError) -> None:
         raise error
 
@@ -109,7 +109,8 @@ def _inputs_below(folder: Path, formats: tuple[str, ...]) -> list[Input]:
         others += [Path(parent, name) for name in folders if Path(parent, name).is_symlink()]
         for path in (Path(parent, name) for name in names if not name.startswith(".")):
             if (kind := format_of(path)) in formats and path.is_file():
-                inputs.append(Input(path, kind, path.relative_to(folder).as_posix()))
+                shown = path.relative_to(folder) if alone else path
+                inputs.append(Input(path, kind, shown.as_posix()))
             else:
                 others.append(path)
     if not inputs:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simkern.cli._files import Input, InputError, find_inputs, reading
-from simkern.cli._records import json_records, parquet_batches, parquet_schema
+from simkern.cli._records import as_text, json_records, parquet_batches, parquet_schema
 from simkern.cli._sheets import SEPARATORS, Layout, Sheet, find_column, fold, require_column
 
 _FORMATS = ("npy", "npz", "csv", "tsv", "jsonl", "parquet")
@@ -30,9 +30,18 @@ class Matrix(NamedTuple):
     def in_order_of(self, other: "Matrix") -> Any:
         """The rows, rearranged if `other` has the same columns in another order."""
         mine, theirs = (list(map(fold, side.names or ())) for side in (self, other))
-        if mine == theirs or sorted(set(mine)) != sorted(theirs) or len(mine) != len(theirs):
+        if mine == theirs or len(mine) != len(theirs):
             return self.rows
-        return self.rows[:, [mine.index(name) for name in theirs]]
+        if sorted(set(mine)) == sorted(theirs):
+            return self.rows[:, [mine.index(name) for name in theirs]]
+        shared = set(mine) & set(theirs)
+        for name, partner in zip(mine, theirs, strict=True):
+            if name != partner and name in shared:
+                raise InputError(
+                    f"the files have different columns, and {name!r} is in another place in each; "
+                    "choose those to compare with --column"
+                )
+        return self.rows
 
 
 class MatrixReader(NamedTuple):
@@ -106,7 +115,8 @@ class MatrixReader(NamedTuple):
             raise InputError(
                 f"{place}: 0, 1, 2... may be names of columns; give --header or --no-header"
             )
-        labelled = fold(cells[0]) in ("id", fold(self.id_column or "id"))
+        # Without a header, columns are named by numbers, and the first id may be that number too.
+        labelled = fold(cells[0]) in ("id", fold(self.id_column or "id")) and not cells[0].isdigit()
         return labelled or cells == ["", *counting[:-1]] or not any(map(_NUMBER.fullmatch, cells))
 
     def _from_json(self, file: Input) -> Matrix:
@@ -137,7 +147,7 @@ class MatrixReader(NamedTuple):
         lists = [name for name in names if _holds_lists(table[name])]
         id_column, chosen = self._choose(str(file.path), names, lists)
         rows = np.column_stack([_from_arrow(file.path, name, table[name]) for name in chosen])
-        ids = list(map(str, table[id_column].to_pylist())) if id_column else None
+        ids = list(map(as_text, table[id_column].to_pylist())) if id_column else None
         return Matrix(rows, ids, chosen if len(chosen) == rows.shape[1] else None)
 
 
@@ -212,6 +222,7 @@ def _spelled_number(place: str, name: str, cell: Any) -> float:
         raise InputError(
             f"{place}: column {name!r} has {str(cell)[:40]!r}, which is not a plain number; "
             + _LABELS_HINT
+            + "; if the line names the columns, give --header" * name.isdigit()
         ) from None
 
 

@@ -68,10 +68,18 @@ class Outputs(ExitStack):
         self, path: Path | None, columns: Mapping[str, type], rows: Iterable[Sequence[Any]]
     ) -> None:
         """In the format that the path names; without one, CSV on standard output."""
+        if path is None:  # a reader that stops early, as head does, must not cost the files
+            self.close()
         kind = format_of(path) if path else "csv"
         if path and kind == "parquet":
-            with self.binary(path) as file:
-                _write_parquet(file, columns, iter(rows))
+            try:
+                with self.binary(path) as file:
+                    _write_parquet(file, columns, iter(rows))
+            except UnicodeEncodeError as error:  # half a surrogate pair, from JSON or a file's name
+                near = error.object[max(error.start - 30, 0) : error.end]
+                raise click.ClickException(
+                    f"{path}: {near!r} is not Unicode, which Parquet needs; write to a .jsonl file"
+                ) from error
             return
         with self.text(path) as text:
             if kind == "jsonl":

@@ -1,6 +1,6 @@
 """Reused passages side by side, as one HTML page that needs no other file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from html import escape
 from itertools import pairwise
@@ -45,11 +45,11 @@ class Excerpt(NamedTuple):
         return self.text[self.start : self.end]
 
 
-def render(passages: Iterable[tuple[Excerpt, Excerpt, float]], count: int) -> Iterator[str]:
+def render(passages: Sequence[tuple[Excerpt, Excerpt, float]]) -> Iterator[str]:
     """The page, in pieces. Each passage is a text's excerpt, its source's, and their similarity."""
     yield _HEAD
     yield (
-        f"<p>{count:,} passage{'s' * (count != 1)}. Marked: words that are "
+        f"<p>{len(passages):,} passage{'s' * (len(passages) != 1)}. Marked: words that are "
         "<ins>only in the text</ins> or <del>only in the source</del>.</p>\n"
     )
     for number, (text, source, similarity) in enumerate(passages, 1):

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -56,19 +56,18 @@ class Record:
         return fields[column]
 
     def text(self, column: str) -> str:
-        """A null is empty, as the cell of a spreadsheet would be."""
         if type(value := self.value(column)) is str:
             return value
         if isinstance(value, list | dict | bytes):
             raise InputError(f"{self.place}: {column!r} holds a {type(value).__name__}, not text")
-        return "" if value is None else str(value)
+        return as_text(value)
 
 
 class Records:
     """The records of some files and folders, which can be read any number of times."""
 
     def __init__(
-        self, paths: Iterable[Path], column: str, id_column: str | None, lines: bool, encoding: str
+        self, paths: Sequence[Path], column: str, id_column: str | None, lines: bool, encoding: str
     ) -> None:
         self.files = find_inputs(paths, RECORD_FORMATS)
         self.column, self.id_column, self.lines, self.encoding = column, id_column, lines, encoding
@@ -138,6 +137,11 @@ class Records:
         next(rows)
         for line, cells in rows:
             yield Record(file, line, dict(zip(names, cells, strict=True)))
+
+
+def as_text(value: object) -> str:
+    """A null is empty, as the cell of a spreadsheet would be."""
+    return "" if value is None else str(value)
 
 
 def field_names(header: Layout) -> list[str]:

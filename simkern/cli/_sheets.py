@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +61,12 @@ class Sheet:
         if not (layouts := self.layouts()):
             return None
         naming = [row for row in layouts if fold(column) in map(fold, row.cells)]
-        header = max(naming, key=lambda row: (row.width, -row.line, len(row.cells)), default=None)
+        naming.sort(key=lambda row: (row.line, -row.width, -len(row.cells)))
+        wide = [row for row in naming if row.width > 1]
+        if naming and naming[0].width == 1:  # a title, or the header of prose without separators
+            wide = [row for row in wide if not row.spaced and row.line < layouts[-1].line]
+        # The first that will do, since a text further down may hold the name between separators.
+        header = next(chain(filter(self._fits_next_row, wide), wide, naming), None)
         # Below a row of the same build, the name is only a value.
         if header is None or any(row.is_a_header_for(header) for row in layouts):
             line = next((row.line for row in layouts if row.width > 1), layouts[0].line)
@@ -97,6 +102,12 @@ class Sheet:
                 f"{self.path}, line {line}: a cell opens with a quotation mark but does not close "
                 'with one; inside such a cell, write " as ""'
             ) from error
+
+    def _fits_next_row(self, layout: Layout) -> bool:
+        try:
+            return len(list(islice(self.rows(layout), 2))) == 2
+        except InputError:
+            return False
 
 
 def fold(name: str) -> str:
