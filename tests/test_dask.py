@@ -109,6 +109,13 @@ def test_sparse_blocks_bits_and_minhash(rows):
         assert_array_equal(found, simkern.knn(rows, others, k=3))
 
 
+@pytest.mark.parametrize("dtype", ["f2", ">f2", ">f4", "i1", bool])
+def test_dtypes(rows, dtype):
+    rows = rows.astype(dtype)
+    found = clustered.pairwise_distances(da.from_array(rows, 25)).compute()
+    assert_allclose(found, simkern.pairwise_distances(rows), 1e-5, strict=True)
+
+
 def test_no_rows(rows):
     nothing = da.from_array(rows[:0])
     assert clustered.pairwise_distances(nothing, rows).compute().shape == (0, 60)
@@ -139,6 +146,18 @@ def test_bad_data_names_its_place(rows):
         clustered.minhash(da.from_array(rows, 10)).compute()
     with pytest.raises(TypeError, match="partition 1 of texts"):
         clustered.find_duplicates(bag_of(["a", "b", None], [1])).compute()
+
+
+def test_progress_points_to_dasks_own(rows):
+    for call in (
+        lambda: clustered.knn(rows, k=1, progress=True),
+        lambda: clustered.minhash(rows, progress=True),
+        lambda: clustered.pairwise_distances(rows, progress=True),
+        lambda: clustered.find_duplicates(bag_of(["a"], []), progress=True),
+    ):
+        with pytest.warns(UserWarning, match="distributed.progress") as caught:
+            call()
+        assert caught[0].filename == __file__
 
 
 def test_nothing_runs_until_asked():
@@ -198,7 +217,8 @@ def test_series():
         clustered.find_duplicates(frame)
 
 
-def test_giant_groups_stay_where_they_are(monkeypatch):
+@pytest.mark.parametrize("linkage", ["representative", "connected"])
+def test_giant_groups_stay_where_they_are(monkeypatch, linkage):
     stem = " ".join(f"w{i}" for i in range(100))
     texts = [t for i in range(8000) for t in (f"{stem} x{i}", "quite another text", "")]
     gathered, settle = [], _stages.settle
@@ -208,8 +228,9 @@ def test_giant_groups_stay_where_they_are(monkeypatch):
         return settle(settings, undecided)
 
     monkeypatch.setattr(_stages, "settle", watch)
-    found = clustered.find_duplicates(bag_of(texts, range(0, len(texts), 5000))).compute()
-    assert_same_table(found, text.find_duplicates(texts))
+    bag = bag_of(texts, range(0, len(texts), 5000))
+    found = clustered.find_duplicates(bag, linkage=linkage).compute()
+    assert_same_table(found, text.find_duplicates(texts, linkage=linkage))
     assert found.keep.sum() == 3
     assert len(gathered) < 10
 

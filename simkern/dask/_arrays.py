@@ -13,7 +13,7 @@ from scipy import sparse
 import simkern
 from simkern._neighbor_lists import Neighbors, merge_nearest
 from simkern._rows import RowsLike, as_numeric_array, is_sparse
-from simkern.dask._graph import Graph, LazyArray, Ref, threads_per_task
+from simkern.dask._graph import Graph, LazyArray, Ref, threads_per_task, warn_of_progress
 
 _MERGED_AT_ONCE = 8
 
@@ -52,12 +52,13 @@ def pairwise_distances(
     n_threads : int, default 1
         For each task. Dask already runs a task on each core.
     progress : bool
-        Changes nothing, since nothing runs yet; use Dask's progress bars.
+        Nothing runs yet, so True only gives a warning that names Dask's progress bars.
 
     Returns
     -------
     (len(X), len(Y)) dask.array.Array
     """
+    warn_of_progress(progress)
     graph = Graph()
     x, y = _pair_of_blocks(graph, X, Y)
     options: dict[str, Any] = {"metric": metric, "p": p, "w": w}
@@ -99,6 +100,7 @@ def knn(
         ``distances`` and ``indices`` as Dask arrays. ``dask.compute(*neighbors)`` gets both from
         one search.
     """
+    warn_of_progress(progress)
     graph = Graph()
     x, y = _pair_of_blocks(graph, X, Y)
     options: dict[str, Any] = {"k": k, "metric": metric, "p": p, "w": w}
@@ -141,6 +143,7 @@ def minhash(
     -------
     (len(sets), n_hashes) uint32 dask.array.Array
     """
+    warn_of_progress(progress)
     graph = Graph()
     rows = _as_blocks(graph, sets, "sets")
     options: dict[str, Any] = {"n_hashes": n_hashes, "seed": seed}
@@ -169,7 +172,7 @@ def _as_blocks(graph: Graph, rows: RowsLike, name: str) -> Blocks:
     if len(rows.shape) != 2:
         raise ValueError(f"{name} must be 2-D, not of shape {rows.shape}")
 
-    dtype = np.dtype(getattr(rows, "dtype", bool))
+    dtype = np.dtype(getattr(rows, "dtype", bool)).newbyteorder("=")
     empty = sparse.csr_array((0, rows.shape[1]), dtype=np.float32 if dtype.char == "e" else dtype)
     if not isinstance(rows, dask.array.Array):
         return Blocks(graph.include([dask.delayed(rows, traverse=False)]), rows.shape[:1], empty)

@@ -9,7 +9,7 @@ import numpy as np
 
 from simkern import text
 from simkern.dask import _stages as stages
-from simkern.dask._graph import Graph, threads_per_task
+from simkern.dask._graph import Graph, threads_per_task, warn_of_progress
 from simkern.dask._shuffle import shuffle
 from simkern.text._duplicates import Duplicates
 
@@ -69,6 +69,7 @@ def find_duplicates(
     )
     text.find_duplicates([], **vars(settings))  # to check them
 
+    warn_of_progress(progress)
     graph = Graph()
     call = graph.call
     parts = [
@@ -87,8 +88,11 @@ def find_duplicates(
 
     heads = shuffle(graph, each(stages.announce, parts, plans))
     followed = each(stages.follow, parts, plans, heads)
-    undecided = shuffle(graph, [graph.item(pair, 1) for pair in followed])
-    answers = shuffle(graph, each(stages.settle, undecided))
+    undecided = [graph.item(results, 1) for results in followed]
+    if linkage == "connected":
+        open_groups = call(stages.union, *(graph.item(results, 2) for results in followed))
+        undecided = [call(stages.narrow, records, open_groups) for records in undecided]
+    answers = shuffle(graph, each(stages.settle, shuffle(graph, undecided)))
     starts = call(stages.count, *(call(len, part) for part in parts))
     tables = [
         call(stages.tabulate, starts, number, graph.item(followed[number], 0), answers[number])

@@ -1,6 +1,7 @@
 """Building a task graph one call at a time."""
 
 import uuid
+import warnings
 from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any, TypeAlias
@@ -50,3 +51,12 @@ class Graph:
 def threads_per_task(n_threads: int | None) -> int:
     """Dask runs a task on each of a worker's cores, so more threads would only compete."""
     return 1 if n_threads is None else n_threads
+
+
+def warn_of_progress(progress: bool) -> None:
+    if progress:
+        warnings.warn(
+            "progress=True shows nothing, since this call only builds a graph; compute it under "
+            "tqdm.dask.TqdmCallback(), or on a cluster with distributed.progress",
+            stacklevel=3,
+        )

@@ -183,27 +183,30 @@ def announce(settings: Settings, part: Partition, plan: Plan) -> Records:
 
 def follow(
     settings: Settings, part: Partition, plan: Plan, heads: Records
-) -> tuple[Records, Records]:
-    """The answers for the texts that follow their heads, and the texts still undecided."""
+) -> tuple[Records, Records, Ids]:
+    """Answers for the texts linked to their heads; those `settle` may need; groups left open."""
     is_head = plan.members == plan.heads
     members, own_heads = plan.members[~is_head], plan.heads[~is_head]
     text_of = dict(zip(heads.numbers[1].tolist(), heads.texts or (), strict=True))
     comparison = _Comparison(settings, [text_of[i] for i in own_heads.tolist()], part.at(members))
-    if settings.linkage == "representative":
-        # A dropped text affects no other, and the rest are not linked to the head.
-        done = comparison.linked
-        answers = _answers(members[done], own_heads[done], comparison.similarity[done])
-        pending = np.zeros(len(is_head), bool)
-    else:
-        # Any text but a copy of the head may be a bridge to others.
-        done = comparison.equal
-        answers = _answers(members[done], own_heads[done], np.ones(done.sum()))
-        pending = is_head.copy()
-    pending[~is_head] = ~done
-    # Heads are mostly in the first partitions, so a hash of them spreads the groups better.
-    addresses = plan.heads[pending].view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(1)
+    linked = comparison.linked
+    answers = _answers(members[linked], own_heads[linked], comparison.similarity[linked])
+    # A dropped text affects no other; but in a component, any but a copy may be a bridge.
+    connected = settings.linkage == "connected"
+    pending = is_head & connected
+    pending[~is_head] = ~(comparison.equal if connected else linked)
     ids = plan.members[pending]
-    return answers, Records(np.stack([addresses.view(np.int64), ids]), part.at(ids))
+    undecided = Records(np.stack([_address_of(plan.heads[pending]), ids]), part.at(ids))
+    return answers, undecided, _address_of(np.unique(own_heads[~linked]))
+
+
+def union(*groups: Ids) -> Ids:
+    return np.unique(np.concatenate(groups))
+
+
+def narrow(undecided: Records, open_groups: Ids) -> Records:
+    """Where every text is linked to the head, no bridge is needed."""
+    return undecided.take(np.flatnonzero(np.isin(undecided.numbers[0], open_groups)))
 
 
 def settle(settings: Settings, undecided: Records) -> Records:
@@ -274,6 +277,11 @@ def _connect(edges: Ids) -> tuple[Ids, Ids]:
     leaders = np.arange(len(ids), dtype=np.int64)
     unite(leaders, *ends.astype(np.int64, copy=False).reshape(2, -1))
     return ids, ids[roots(leaders, np.arange(len(ids), dtype=np.int64))]
+
+
+def _address_of(heads: Ids) -> Ids:
+    """Heads are mostly in the first partitions, so a hash of them spreads the groups better."""
+    return (heads.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(1)).view(np.int64)
 
 
 def _answers(ids: Ids, leaders: Ids, similarity: NDArray[np.float64]) -> Records:
