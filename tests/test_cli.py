@@ -109,6 +109,14 @@ def test_dedup_keeps_the_schema_of_parquet():
     assert json.loads(Path("out.jsonl").read_text().splitlines()[0]) == first
 
 
+def test_a_column_that_python_cannot_hold_matters_only_if_it_is_needed():
+    whole = pa.table({"text": ["oak", "oak"], "until": pa.array([2**30] * 2, "date32")})
+    pq.write_table(whole, "a.parquet")
+    run("dedup a.parquet -o out.parquet --report dropped.csv")
+    assert pq.read_table("out.parquet").equals(whole[:1])
+    assert "a.parquet: column 'until'" in error("dedup a.parquet -o out.jsonl")
+
+
 def test_match_lists_names_without_a_match():
     write_texts("a.jsonl", a="Semens AG", b="???")
     write("b.csv", "company\nNokia\nSiemens AG\n")

@@ -198,6 +198,8 @@ def test_bad_arrays_name_their_file():
         assert message in error("knn a.npy b.npy")
     pq.write_table(pa.table({"v": [[1, 2], [3]]}), "a.parquet")
     assert "row 2: 1 numbers" in error("knn a.parquet")
+    write("a.jsonl", '{"v": [1, 2], "w": [3]}\n{"v": [1], "w": [2, 3]}')
+    assert "line 2: 1 numbers" in error("knn a.jsonl --column v --column w")
 
 
 def peak_of(dates, options=""):
@@ -250,6 +252,7 @@ def test_spellings_of_dates(dates, options):
         (["42534"], "", "is not a whole date"),
         (["2 June 2016 10:00 XYZ"], "", "time zone"),
         ([""], "", "line 2"),
+        (["0001-01-01T00:00+02:00"], "", "outside the years"),
     ],
 )
 def test_doubtful_dates_name_their_place(dates, options, message):

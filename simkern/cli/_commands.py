@@ -196,8 +196,15 @@ def match(
     outputs = _outputs([left, right], output)
     ids, texts = left.load()
     choice_ids, choice_texts = right.load() if choices else (ids, texts)
-    settings = running(threads) | {"k": k, "threshold": threshold, "size": size, "unit": unit}
-    found = text.match(texts, choice_texts if choices else None, **settings)
+    found = text.match(
+        texts,
+        choice_texts if choices else None,
+        k=k,
+        threshold=threshold,
+        size=size,
+        unit=unit,
+        **running(threads),
+    )
 
     def rows() -> Iterator[tuple[Any, ...]]:
         ends = np.searchsorted(found.left, np.arange(len(texts) + 1)).tolist()
@@ -244,8 +251,13 @@ def reuse(
     outputs = _outputs([left, right], output, html)
     ids, texts = left.load()
     source_ids, originals = right.load() if sources else (ids, texts)
-    settings = running(threads) | {"min_words": min_words, "all_pairs": all_pairs}
-    found = text.find_reuse(texts, originals if sources else None, **settings)
+    found = text.find_reuse(
+        texts,
+        originals if sources else None,
+        min_words=min_words,
+        all_pairs=all_pairs,
+        **running(threads),
+    )
     passages = [
         (
             Excerpt(ids[row], texts[row], start, end),
@@ -345,8 +357,14 @@ def memes(
         dates.append(record.text(time_column))
         places.setdefault(dates[-1], record.place)
     times = list(map(parse_dates(places, day_first).__getitem__, dates))
-    settings = running(threads) | {"min_words": min_words, "min_mentions": min_mentions}
-    found = text.track_memes(records.texts(), times, sources or None, **settings)
+    found = text.track_memes(
+        records.texts(),
+        times,
+        sources or None,
+        min_words=min_words,
+        min_mentions=min_mentions,
+        **running(threads),
+    )
 
     with outputs:
         if plot:

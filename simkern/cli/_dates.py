@@ -39,7 +39,10 @@ def parse_dates(places: Mapping[str, str], day_first: bool | None) -> dict[str, 
             first = "day" if day_first else "month"
             raise InputError(f"{places[text]}: {text!r} does not have the {first} first")
         time = next(iter(found.values())) if day_first is None else found[day_first]
-        times[text] = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+        try:
+            times[text] = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+        except OverflowError:
+            raise InputError(f"{places[text]}: {text!r} is outside the years 1 to 9999") from None
     return times
 
 

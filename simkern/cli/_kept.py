@@ -1,6 +1,6 @@
 """What `dedup` writes. It reads the files again for that, so no record stays in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ class KeptRecords:
         found = ((file.path, file.path.stat()) for file in self.records.files)
         return {(path, status.st_size, status.st_mtime_ns) for path, status in found}
 
-    def _write_sheet(self, text: Any, rows: Iterable[dict[str, str]]) -> None:
+    def _write_sheet(self, text: Any, rows: Iterable[Mapping[str, str]]) -> None:
         """With the first file's header, and its separator: decimal commas go with semicolons."""
         for file, header in list(self.records.headers.items())[:1]:
             alike = file.format == self.format and header.separator in SEPARATORS

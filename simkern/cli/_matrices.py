@@ -125,17 +125,20 @@ class MatrixReader(NamedTuple):
             raise InputError(f"{file.path}: the file is empty")
         lists = [name for name, value in first.fields.items() if isinstance(value, list)]
         id_column, chosen = self._choose(first.place, list(first.fields), lists)
+        widths = [len(_listed(first.value(name))) for name in chosen]
         ids: list[str] = []
 
         def numbers() -> Iterator[tuple[str, list[Any]]]:
             for record in chain([first], records):
                 if id_column:
                     ids.append(record.text(id_column))
-                values = map(record.value, chosen)
-                parts = (value if isinstance(value, list) else [value] for value in values)
+                parts = [_listed(record.value(name)) for name in chosen]
+                for part, width in zip(parts, widths, strict=True):
+                    if len(part) != width:
+                        raise _uneven(record.place, len(part), width)
                 yield record.place, list(chain.from_iterable(parts))
 
-        names = [name for name in chosen for _ in np.atleast_1d(np.array(first.value(name), "O"))]
+        names = [name for name, width in zip(chosen, widths, strict=True) for _ in range(width)]
         return Matrix(_to_floats(numbers(), names), ids if id_column else None, names)
 
     def _from_parquet(self, file: Input) -> Matrix:
@@ -188,8 +191,6 @@ def _to_floats(rows: Iterable[tuple[str, list[Any]]], names: list[str]) -> NDArr
     values, n_rows = array("d"), 0
     doubtful, has_points, has_decimal_commas = None, False, False
     for place, cells in rows:
-        if len(cells) != len(names):
-            raise InputError(f"{place}: {len(cells)} numbers, but the first row has {len(names)}")
         try:
             row = list(map(float, cells))
         except (TypeError, ValueError, OverflowError):
@@ -209,6 +210,14 @@ def _to_floats(rows: Iterable[tuple[str, list[Any]]], names: list[str]) -> NDArr
             "save all the numbers with decimal points and without thousands separators"
         )
     return np.array(values).reshape(n_rows, len(names))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _uneven(place: str, length: int, width: int) -> InputError:
+    return InputError(f"{place}: {length} numbers, but the first row has {width}")
 
 
 def _ends_in_sums(values: NDArray[np.float64]) -> bool:
@@ -241,10 +250,7 @@ def _from_arrow(path: Path, name: str, column: Any) -> NDArray[Any]:
         lengths = compute.list_value_length(column).to_numpy()
         width = lengths[0] if len(lengths) else 0
         if len(odd := np.flatnonzero(lengths != width)):
-            raise InputError(
-                f"{path}, row {odd[0] + 1}: {lengths[odd[0]]} numbers, "
-                f"but the first row has {width}"
-            )
+            raise _uneven(f"{path}, row {odd[0] + 1}", lengths[odd[0]], width)
     values: NDArray[Any] = (
         compute.list_flatten(column) if _holds_lists(column) else column
     ).to_numpy()

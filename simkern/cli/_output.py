@@ -114,8 +114,8 @@ def _spell(value: object) -> str:
 _encode = json.JSONEncoder(ensure_ascii=False, default=_spell).encode
 
 
-def json_line(fields: dict[str, Any]) -> str:
-    return _encode(fields) + "\n"
+def json_line(fields: Mapping[str, Any]) -> str:
+    return _encode(dict(fields)) + "\n"
 
 
 def _inert(cell: object) -> object:

@@ -73,9 +73,9 @@ def _side(role: str, excerpt: Excerpt, marks: list[tuple[int, int]], tag: str) -
     return (
         f"<div><h3>{role} <bdi>{_safe(str(name))}</bdi> "
         f"<small>characters {start:,} to {end:,}</small></h3>"
-        f'<blockquote dir="auto"><span class="context">{_safe(before)}</span>'
+        f'<blockquote dir="auto"><span class="context" dir="auto">{_safe(before)}</span>'
         f"{''.join(pieces)}{_safe(passage[done:])}"
-        f'<span class="context">{_safe(after)}</span></blockquote></div>\n'
+        f'<span class="context" dir="auto">{_safe(after)}</span></blockquote></div>\n'
     )
 
 

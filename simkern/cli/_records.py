@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ class Record:
     __slots__ = ("_fields", "file", "number", "raw")
 
     def __init__(
-        self, file: Input, number: int, fields: dict[str, Any] | None = None, raw: str = ""
+        self, file: Input, number: int, fields: Mapping[str, Any] | None = None, raw: str = ""
     ) -> None:
         self.file, self.number, self._fields, self.raw = file, number, fields, raw
 
@@ -32,7 +32,7 @@ class Record:
         return f"{self.file.path}, {unit} {self.number}"
 
     @property
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> Mapping[str, Any]:
         if self._fields is None:
             try:
                 fields = _decode(self.raw)
@@ -86,7 +86,7 @@ class Records:
             if file.format == "jsonl":
                 yield from json_records(file, self.encoding)
             elif file.format == "parquet":
-                rows = (row for batch in parquet_batches(file.path) for row in batch.to_pylist())
+                rows = _parquet_rows(file.path)
                 yield from (Record(file, number, row) for number, row in enumerate(rows, 1))
             elif file.format == "text":
                 yield from self._text_records(file)
@@ -173,3 +173,33 @@ def parquet_batches(path: Path) -> Iterator[Any]:
     with reading(path, pyarrow.ArrowException), open(path, "rb") as file:
         reader = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         yield from reader.iter_batches(_PARQUET_ROWS, use_threads=False)
+
+
+class _ParquetRow(Mapping[str, Any]):
+    """A column is converted only if it is wanted: others may be large, or have no Python type."""
+
+    def __init__(self, names: list[str], column: Callable[[str], list[Any]], row: int) -> None:
+        self._names, self._column, self._row = names, column, row
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._column(name)[self._row]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _parquet_rows(path: Path) -> Iterator[_ParquetRow]:
+    def convert(batch: Any, name: str) -> list[Any]:
+        try:
+            return list(batch[name].to_pylist())
+        except (KeyError, OverflowError, ValueError) as error:  # KeyError: the name repeats
+            raise InputError(f"{path}: column {name!r} cannot be read: {error}") from error
+
+    for batch in parquet_batches(path):
+        names, column = batch.schema.names, cache(partial(convert, batch))
+        yield from (_ParquetRow(names, column, row) for row in range(len(batch)))
