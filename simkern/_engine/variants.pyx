@@ -15,7 +15,7 @@ from libc.string cimport memcmp
 
 from simkern._engine.alignment cimport Beyond, slide
 from simkern._engine.grams cimport NOWHERE, Grams, Words
-from simkern._engine.memory cimport Arena, ceil_div
+from simkern._engine.memory cimport Arena, ceil_div, prefetch_line
 from simkern._engine.tasks cimport OK, Job, Status
 
 import numpy as np
@@ -30,13 +30,22 @@ cdef enum:
     MOST_SHARERS = 8
     STOCK_THREADS = 3  # a phrase with links to so many, and a majority for none, is left out
     FAR_COMMONER = 3  # times
-    PHRASES_PER_STEP = 256
+    PHRASES_PER_STEP = 32
 
 
 cdef struct Tally:
     int32_t linked_from  # of a phrase: the last one that linked to it, plus 1
     int32_t n_links  # of a thread, from the phrase in hand
     int64_t n_mentions  # of the phrases at the end of those links
+
+
+# The earlier phrases that hold one gram of a phrase.
+cdef struct Probe:
+    int32_t phrase
+    int32_t position  # of the gram
+    int32_t size
+    int32_t n_candidates
+    int32_t candidates[MOST_CANDIDATES]  # the gram's position in each
 
 
 cdef class Threader(Job):
@@ -58,10 +67,16 @@ cdef class Threader(Job):
         return ceil_div(self.phrases.n_texts, PHRASES_PER_STEP)
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t first = step * PHRASES_PER_STEP, phrase
-        for phrase in range(first, min(first + PHRASES_PER_STEP, self.phrases.n_texts)):
+        cdef Probe probes[2 * PHRASES_PER_STEP]
+        cdef Py_ssize_t first = step * PHRASES_PER_STEP, phrase, k = 0
+        cdef Py_ssize_t last = min(first + PHRASES_PER_STEP, self.phrases.n_texts)
+        cdef Py_ssize_t n_probes = plan_probes(self, first, last, probes)
+        gather_candidates(self, probes, n_probes)
+        for phrase in range(first, last):
             link_to_sharers(self, phrase)
-            link_to_wholes(self, phrase)
+            while k < n_probes and probes[k].phrase == phrase:
+                link_to_wholes(self, probes + k)
+                k += 1
             self.threads[phrase] = choose_thread(self, phrase)
             attract_padded(self, phrase)
         return OK
@@ -120,34 +135,88 @@ cdef void link_to_sharers(Threader job, Py_ssize_t phrase) noexcept nogil:
             j, n = job.shared.later[j], n + 1
 
 
-cdef void link_to_wholes(Threader job, Py_ssize_t phrase) noexcept nogil:
-    cdef Py_ssize_t start = job.phrases.bounds[phrase], end = job.phrases.bounds[phrase + 1]
-    if end - start < 2 * GRAM:
-        check_candidates(job, phrase, start, end, 0)
-    elif end - start < 2 * SHARED_WORDS:  # a longer excerpt is linked by its whole half
-        check_candidates(job, phrase, start, (start + end) // 2, 1)
-        check_candidates(job, phrase, (start + end) // 2, end, 1)
-
-
-cdef void check_candidates(
-    Threader job, Py_ssize_t phrase, Py_ssize_t start, Py_ssize_t end, int most_edits
+cdef Py_ssize_t plan_probes(
+    Threader job, Py_ssize_t first, Py_ssize_t last, Probe* probes
 ) noexcept nogil:
-    """Try the phrases that hold the rarest gram between two positions."""
+    """Write the probes of a range of phrases, and return their number."""
     cdef const int64_t* bounds = job.phrases.bounds
-    cdef Py_ssize_t size = min(end - start, GRAM), rarest = start, n = 0, i, j, longer
+    cdef Py_ssize_t n = 0, phrase, start, end, i
+    for i in range(bounds[first], bounds[last]):
+        prefetch_line(job.n_repeats + job.first[GRAM][i])
+    for phrase in range(first, last):
+        start, end = bounds[phrase], bounds[phrase + 1]
+        if end - start < 2 * GRAM:
+            aim(job, probes + n, phrase, start, end)
+            n += 1
+        elif end - start < 2 * SHARED_WORDS:  # a longer excerpt is linked by its whole half
+            aim(job, probes + n, phrase, start, (start + end) // 2)
+            aim(job, probes + n + 1, phrase, (start + end) // 2, end)
+            n += 2
+    return n
+
+
+cdef inline void aim(
+    Threader job, Probe* probe, Py_ssize_t phrase, Py_ssize_t start, Py_ssize_t end
+) noexcept nogil:
+    """At the rarest gram between two positions."""
+    cdef Py_ssize_t size = min(end - start, GRAM), rarest = start, i
     cdef const int32_t* first = job.first[size]
     for i in range(start + 1, end - size + 1):
         if job.n_repeats[first[i]] < job.n_repeats[first[rarest]]:
             rarest = i
-    j = first[rarest]
-    while NOWHERE < j < bounds[phrase] and n < MOST_CANDIDATES:
-        longer = job.owners[j]
+    probe.phrase, probe.position, probe.size, probe.n_candidates = phrase, rarest, size, 0
+    probe.candidates[0] = first[rarest]
+
+
+cdef void gather_candidates(Threader job, Probe* probes, Py_ssize_t n_probes) noexcept nogil:
+    """Follow all the chains abreast. One at a time, each link would wait for memory once the
+    phrases outgrow the cache."""
+    cdef Probe* going[2 * PHRASES_PER_STEP]
+    cdef Probe* probe
+    cdef Py_ssize_t n_going = 0, n, k, j
+    for k in range(n_probes):
+        going[n_going] = probes + k
+        n_going += advance(job, probes + k)
+    while n_going:
+        n, n_going = n_going, 0
+        for k in range(n):
+            probe = going[k]
+            going[n_going] = probe
+            j = probe.candidates[probe.n_candidates - 1]
+            prefetch_line(job.phrases.bounds + job.owners[j])
+            prefetch_line(job.tallies + job.owners[j])
+            prefetch_line(job.threads + job.owners[j])
+            prefetch_line(job.mentions + job.owners[j])
+            if probe.n_candidates < MOST_CANDIDATES:
+                probe.candidates[probe.n_candidates] = job.later[probe.size][j]
+                n_going += advance(job, probe)
+
+
+cdef inline bint advance(Threader job, Probe* probe) noexcept nogil:
+    """Accept the next candidate if it lies in an earlier phrase."""
+    cdef Py_ssize_t j = probe.candidates[probe.n_candidates]
+    if not NOWHERE < j < job.phrases.bounds[probe.phrase]:
+        return False
+    probe.n_candidates += 1
+    prefetch_line(job.later[probe.size] + j)
+    prefetch_line(job.owners + j)
+    prefetch_line(job.phrases.codes + j)
+    prefetch_line(job.shared.later + j)  # a candidate is likely to be a sharer too
+    return True
+
+
+cdef void link_to_wholes(Threader job, const Probe* probe) noexcept nogil:
+    cdef const int64_t* bounds = job.phrases.bounds
+    cdef Py_ssize_t phrase = probe.phrase, k, i, longer
+    cdef int most_edits = bounds[phrase + 1] - bounds[phrase] >= 2 * GRAM
+    for k in range(probe.n_candidates):
+        longer = job.owners[probe.candidates[k]]
         if job.tallies[longer].linked_from != phrase + 1:
-            for i in range(j, bounds[longer + 1] - size + 1):  # it may hold the gram again
-                if is_excerpt(job.phrases, phrase, rarest, longer, i, most_edits):
+            # It may hold the gram again.
+            for i in range(probe.candidates[k], bounds[longer + 1] - probe.size + 1):
+                if is_excerpt(job.phrases, phrase, probe.position, longer, i, most_edits):
                     add_link(job, phrase, longer)
                     break
-        j, n = job.later[size][j], n + 1
 
 
 cdef inline bint is_excerpt(
