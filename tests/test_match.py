@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -32,6 +34,28 @@ def test_equals_brute_force(rng, each_isa, alone, size, unit, k, threshold):
         assert np.array_equal(found.left, good.nonzero()[0])
         np.testing.assert_allclose(found.similarity, best[good], atol=1e-12)
         np.testing.assert_allclose(found.similarity, expected[found.left, found.right], atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [257, 298, 299, 300, 10**9])
+def test_a_large_k_among_many_equals(k):
+    texts = ["oak", "elm"] * 40 + ["oak"] * 260 + ["ash"]
+    expected = [
+        (i, j)
+        for i, text in enumerate(texts)
+        for j in [j for j, other in enumerate(texts) if other == text and j != i][:k]
+    ]
+    found = match(texts, k=k)
+    assert list(zip(found.left, found.right, strict=True)) == expected
+
+
+def test_memory_follows_the_result_and_not_k():
+    texts = [f"w{k // 2}" for k in range(4000)]
+    tracemalloc.start()
+    found = match(texts, k=len(texts), size=1, unit="word")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(found.right, np.arange(4000) ^ 1)
+    assert peak < 20e6  # k places for each text would take 256 MB
 
 
 def test_equal_names_are_at_exactly_one_and_ties_go_to_the_earlier():

@@ -1,21 +1,25 @@
 """Fuzzy matching of short strings."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simkern._engine.corpus import Corpus
-from simkern._engine.search import nearest, within
+from simkern._engine.search import nearest
 from simkern._engine.terms import Vocabulary
 from simkern._metrics import as_metric
-from simkern._neighbor_lists import merge_nearest, merge_within
+from simkern._neighbor_lists import merge_nearest
 from simkern._parameters import as_integer, as_number
 from simkern._table import Pairs
 from simkern.text._terms import Counts, count_terms, smooth_idf
 from simkern.text._tokens import read_shingles
 
-# For a larger k, listing all that reach a threshold takes less memory than k places a text.
+# With a larger k, texts start with a few places for matches, and those that fill them all are
+# searched again with more. So memory follows the result, and not k or the number of close pairs.
 _MOST_PLACES = 256
+_FIRST_PLACES, _GROWTH = 32, 8
 
 
 def match(
@@ -77,17 +81,37 @@ def match(
     alone, k = choices is None, max(1, min(k, len(y)))
     # A radius of about 1 would make a candidate of every choice that shares nothing.
     radius = 1 - threshold + 1e-15 if threshold > 1e-9 else np.inf
-    if k <= _MOST_PLACES or radius > 1:
+    rows, places = np.arange(len(x), dtype=np.int64), k if k <= _MOST_PLACES else _FIRST_PLACES
+    rounds: list[tuple[NDArray[Any], ...]] = []
+    while True:
+        skip_self = alone and not rounds  # the engine can only do so while it has all the texts
         parts = nearest(
-            corpus, x, k, radius=radius, self_search=alone, n_threads=n_threads, progress=progress
+            corpus,
+            x,
+            places,
+            radius=radius,
+            self_search=skip_self,
+            n_threads=n_threads,
+            progress=progress,
         )
-        distances, found = merge_nearest(parts, len(x), k)
-        rows, ranks = np.arange(len(x), dtype=np.int64)[:, None], np.arange(k)
-    else:
-        lists = within(corpus, x, radius, self_search=alone, n_threads=n_threads, progress=progress)
-        distances, found, offsets = merge_within(lists, len(x))
-        rows = np.arange(len(x), dtype=np.int64).repeat(np.diff(offsets))
-        ranks = np.arange(len(rows)) - offsets[rows]
-    similarity = np.subtract(1, distances, out=distances)
-    good = (similarity >= threshold if threshold else similarity > 0) & (ranks < k)
-    return Pairs(np.broadcast_to(rows, good.shape)[good], found[good], similarity[good])
+        distances, found = merge_nearest(parts, len(x), places)
+        similarity = np.subtract(1, distances, out=distances)
+        good = similarity >= threshold if threshold else similarity > 0
+        unfinished = good[:, -1] & (places < k + (alone and not skip_self))
+        good[unfinished] = False
+        if alone and not skip_self:
+            good &= found != rows[:, None]
+            good[:, -1] &= good[:, :-1].sum(axis=1) < k
+        rounds.append((rows.repeat(good.sum(axis=1)), found[good], similarity[good]))
+        if not unfinished.any():
+            return _in_order(rounds)
+        rows, left = rows[unfinished], left.where(unfinished)
+        x, places = left.weighted(idf, n_threads), min(_GROWTH * places, k + alone)
+
+
+def _in_order(rounds: list[tuple[NDArray[Any], ...]]) -> Pairs:
+    if len(rounds) == 1:
+        return Pairs(*rounds[0])
+    left, right, similarity = map(np.concatenate, zip(*rounds, strict=True))
+    order = np.argsort(left, kind="stable")
+    return Pairs(left[order], right[order], similarity[order])
