@@ -11,6 +11,7 @@ from simkern._rows import RowsLike, as_rows
 from simkern._set_input import batches_of_rows, concatenate
 
 _TOLERANCE = 1e-12  # for the sum of the ranks' errors
+_ROUNDING = 1e-14  # a change this small that has stopped shrinking is noise
 _MOST_DAMPING = 0.9999  # the number of rounds can grow as 1 / (1 - damping)
 
 
@@ -51,11 +52,12 @@ def pagerank(
     shares = (damping / np.maximum(targets.sizes, 1)).repeat(targets.sizes)
     flow = csr_array((shares, targets.members.astype(np.int64), targets.offsets), shape=(n, n)).T
 
-    ranks = np.full(n, 1 / n)
+    ranks, change = np.full(n, 1 / n), math.inf
     # Each round shrinks the error, which starts below 2, by the damping at least.
     for _ in range(math.ceil(math.log(_TOLERANCE / 2, damping)) if damping else 0):
         previous, ranks = ranks, flow @ ranks
         ranks += (1 - ranks.sum()) / n
-        if np.abs(ranks - previous).sum() <= _TOLERANCE * (1 - damping):
+        last_change, change = change, np.abs(ranks - previous).sum()
+        if change <= _TOLERANCE * (1 - damping) or last_change <= change <= _ROUNDING:
             break
     return ranks
