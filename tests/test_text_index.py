@@ -166,6 +166,21 @@ def test_changes_equal_one_build(rng, scoring):
     assert index.search("new", near=(0, 0)).indices[0] == 600
 
 
+@both_scorings
+def test_a_sliding_window_forgets_its_old_words(scoring):
+    texts = [f"all {k % 3} " + " ".join(f"w{k}x{j}" for j in range(50)) for k in range(60)]
+    index = TextIndex(texts[:5], scoring=scoring, prominence=range(5))
+    for k in range(5, 60):
+        index.remove(k - 5)
+        assert index.add([texts[k]], prominence=[k]).tolist() == [k]
+        query, window = f"all 1 w{k - 2}x7 w{k - 5}x7", range(k - 4, k + 1)
+        fresh = TextIndex([texts[j] for j in window], scoring=scoring, prominence=window)
+        found, expected = index.search(query, 5), fresh.search(query, 5)
+        assert np.array_equal(found.indices, expected.indices + window[0])
+        np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-12)
+        assert len(index._vocabulary) < 3 * len(fresh._vocabulary)
+
+
 def test_a_refused_change_leaves_no_trace():
     index = TextIndex(["oak elm", "elm"])
     before = pickle.dumps(index), index.search("oak ash").scores.tolist()
@@ -294,6 +309,7 @@ def test_learning_finds_the_useful_signal(rng, scoring, useful, useless):
         (lambda index: index.search("a", weights={"age": 1}), "'age'"),
         (lambda index: index.search("a", weights={"text": np.nan}), "weights"),
         (lambda index: index.fit_weights(["a"], []), "each of 1"),
+        (lambda index: index.fit_weights(["a b"], {0: [1]}), "relevant .* not be a dict"),
         (lambda index: index.fit_weights(["a"], [[5]]), "5, which is not"),
         (lambda index: index.fit_weights(["a"], [[0]]), "no query has both"),
     ],

@@ -1,6 +1,6 @@
 """Learning the signals' weights from judgments of relevance."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
 import numpy as np
 
@@ -26,6 +26,11 @@ def learn_weights(
     Only hits are compared, not every relevant document: adding those that rank low would make a
     low score look like a sign of relevance. So the first weights choose the hits for the second.
     """
+    if isinstance(relevant, Mapping | Set) or not isinstance(relevant, Iterable):
+        raise TypeError(
+            "relevant must hold the ids for each query, in the order of the queries, "
+            f"not be a {type(relevant).__name__}"
+        )
     judged = [as_ids(ids, f"relevant[{row}]") for row, ids in enumerate(relevant)]
     if len(judged) != len(queries.text):
         raise ValueError(

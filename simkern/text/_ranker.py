@@ -47,6 +47,7 @@ class Ranker:
         self.ids, counts, prominence, locations = documents
         self._vocabulary, self._is_cosine = vocabulary, scoring == "tfidf"
         n, frequencies = counts.n_texts, counts.document_frequencies(len(vocabulary))
+        self.n_dead_words = len(vocabulary) - int(np.count_nonzero(frequencies))
         if self._is_cosine:
             self._query_factors = smooth_idf(frequencies, n) * (frequencies > 0)
             rows = counts.weighted(self._query_factors, n_threads, to_unit_length=True)

@@ -59,6 +59,7 @@ class TextIndex:
     weights_: dict[str, float]
     _parts: list[Documents]
     _next_id: int
+    _n_dead_words: int  # those that no text had when the index was last weighed
     _ranker: Ranker | None  # None after a change
     _changing: threading.RLock
 
@@ -182,7 +183,10 @@ class TextIndex:
         """
         words = read_words(texts, "texts", n_threads, progress)
         with self._changing:
-            counts = count_terms(words, self._vocabulary, n_threads, learn=True)
+            vocabulary = self._pruned_vocabulary(n_threads)
+            counts = count_terms(words, vocabulary, n_threads, learn=True)
+            if vocabulary is not self._vocabulary:
+                raise RuntimeError("the index was changed by the iterable of texts being added")
             ids, next_id = assign_ids(None, counts.n_texts, (), self._next_id)
             new = describe(ids, counts, prominence, locations)
             if self._parts and (prominence is None) != (self._parts[0].prominence is None):
@@ -237,7 +241,7 @@ class TextIndex:
         if not isinstance(scoring, str) or scoring not in _DEFAULT_WEIGHTS:
             raise ValueError(f"scoring must be 'tfidf' or 'bm25', not {scoring!r}")
         self._scoring, self.weights_ = scoring, dict(_DEFAULT_WEIGHTS[scoring])
-        self._vocabulary, self._next_id = Vocabulary(), 0
+        self._vocabulary, self._n_dead_words, self._next_id = Vocabulary(), 0, 0
         self._parts, self._ranker = [], None
         self._changing = threading.RLock()
 
@@ -249,6 +253,14 @@ class TextIndex:
         self._parts, least = [documents], documents.ids.highest + 1
         self._next_id = as_integer(metadata["next_id"], "next_id", least=least, most=ID_LIMIT)
         self._current_ranker(n_threads)
+
+    def _pruned_vocabulary(self, n_threads: int | None) -> Vocabulary:
+        """Forget the words of removed texts once they are the majority."""
+        if 2 * self._n_dead_words > len(self._vocabulary):
+            arrays = to_arrays(merged(self._parts), self._vocabulary)
+            documents, vocabulary = from_arrays(arrays, n_threads)
+            self._parts, self._vocabulary, self._n_dead_words = [documents], vocabulary, 0
+        return self._vocabulary
 
     def _weights(self) -> dict[str, float]:
         """`weights_`, which users may assign to."""
@@ -262,4 +274,5 @@ class TextIndex:
                 self._parts = [merged(self._parts)]
                 vocabulary = self._vocabulary.copy()
                 self._ranker = Ranker(self._parts[0], vocabulary, self._scoring, n_threads)
+                self._n_dead_words = self._ranker.n_dead_words
             return self._ranker
