@@ -153,6 +153,13 @@ def test_titles_are_left_out_unless_they_are_news():
     assert sorted(track(phrases, hours).threads.phrase) == ["Yes We Can", "read my lips"]
 
 
+def test_spellings_with_the_same_bytes_stay_apart():
+    phrases = ["aN", b"aN".decode("utf-16-le"), b"aN".decode("utf-16-be")]
+    memes = track(phrases * 1500, min_words=1)
+    assert memes.threads.phrase.tolist() == phrases
+    assert memes.threads.mentions.tolist() == [1500] * 3
+
+
 def test_a_text_counts_once():
     memes = track_memes([f'"{FEAR}", yes, "fear is fear itself"'], [START], min_mentions=1)
     assert rows(memes.mentions) == [(0, 0, FEAR, START.item(), None)]
@@ -273,6 +280,11 @@ def test_forms_of_time(times):
         ({"times": [1, 2]}, TypeError, "position 0 holds 1"),
         ({"times": [START, np.datetime64("NaT")]}, ValueError, "no time at position 1"),
         ({"times": [START, pd.NaT]}, ValueError, "no time at position 1"),
+        ({"times": np.array([0, "NaT"], "M8[ns]")}, ValueError, "no time at position 1"),
+        ({"times": np.array([0, 17 * 10**14], "M8[s]")}, ValueError, "position 1 .* 1 to 9999"),
+        ({"times": [START, np.datetime64("-400000")]}, ValueError, "position 1 .* 1 to 9999"),
+        ({"times": {START, START + HOUR}}, TypeError, "times .* in their order"),
+        ({"sources": {0: "A", 1: "B"}}, TypeError, "sources .* in their order"),
         ({"sources": ["A"]}, ValueError, "sources has 1 values for 2 texts"),
         ({"sources": ["A", None]}, ValueError, "no source at position 1"),
         ({"sources": ["A", np.nan]}, ValueError, "no source at position 1"),

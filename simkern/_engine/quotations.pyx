@@ -5,12 +5,22 @@ neither way, so the characters on either side have a say. Each family of marks h
 quotation. It is given up at the next opening mark, at the end of its paragraph, or when too long.
 """
 
+cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.unicode cimport PyUnicode_GET_LENGTH, PyUnicode_Substring
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from simkern._kernels.hashing cimport hash_bytes
+
 import reprlib
+
+import numpy as np
+
+from simkern._engine.sets import Sets
+from simkern._engine.terms import Vocabulary
+
+cnp.import_array()
 
 cdef extern from "Python.h":
     int PyUnicode_KIND(object text)
@@ -27,6 +37,7 @@ ctypedef fused Code:
 
 cdef enum:
     LONGEST = 1000  # characters
+    BATCH = 2048  # quotations
     N_FAMILIES = 7
     # A mark's entry in the table is its family, counted from 1, and these.
     FAMILY = 7
@@ -114,10 +125,31 @@ cdef int scan(object text, const Code* codes, list found) except -1:
     return 0
 
 
+cdef object number_batch(list found, vocabulary, list distinct):
+    """Each quotation's position in `distinct`, which gains the new ones; `found` is emptied.
+
+    A dict would wait for memory at each look-up, where the vocabulary looks ahead.
+    """
+    cdef cnp.ndarray hashes = np.empty(len(found), np.uint64), numbers
+    cdef Py_ssize_t k, width
+    for k, quotation in enumerate(found):
+        width = PyUnicode_KIND(quotation)
+        (<uint64_t*>cnp.PyArray_DATA(hashes))[k] = width + hash_bytes(
+            <const uint8_t*>PyUnicode_DATA(quotation), width * PyUnicode_GET_LENGTH(quotation)
+        )
+    numbers = vocabulary.count(Sets(np.arange(len(found) + 1, dtype=np.int64), hashes), True, 1)[1]
+    for k, quotation in enumerate(found):
+        if (<const int32_t*>cnp.PyArray_DATA(numbers))[k] == len(distinct):
+            distinct.append(quotation)
+    found.clear()
+    return numbers
+
+
 def find_quotations(texts, bint progress):
     """Return the distinct quotations, each mention's number among them, and each text's count."""
-    cdef dict numbers = {}
-    cdef list mentions = [], counts = [], found = []
+    cdef list distinct = [], mentions = [], counts = [], found = []
+    cdef Py_ssize_t n_before
+    vocabulary = Vocabulary()
     if progress:
         from tqdm.auto import tqdm
 
@@ -127,15 +159,16 @@ def find_quotations(texts, bint progress):
             raise TypeError(
                 f"texts must all be strings, but position {len(counts)} holds {reprlib.repr(text)}"
             )
+        n_before = len(found)
         if PyUnicode_KIND(text) == 1:
             scan(text, <const uint8_t*>PyUnicode_DATA(text), found)
         elif PyUnicode_KIND(text) == 2:
             scan(text, <const uint16_t*>PyUnicode_DATA(text), found)
         else:
             scan(text, <const uint32_t*>PyUnicode_DATA(text), found)
-        for quotation in found:
-            mentions.append(numbers.setdefault(quotation, len(numbers)))
-        counts.append(len(found))
-        found.clear()
+        counts.append(len(found) - n_before)
+        if len(found) >= BATCH:
+            mentions.append(number_batch(found, vocabulary, distinct))
         PyErr_CheckSignals()
-    return list(numbers), mentions, counts
+    mentions.append(number_batch(found, vocabulary, distinct))
+    return distinct, np.concatenate(mentions, dtype=np.int64), counts

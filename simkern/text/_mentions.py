@@ -1,7 +1,7 @@
 """What `track_memes` reads: the phrases that texts quote, and the texts' times and sources."""
 
 import reprlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Set
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from simkern.text._words import join_words
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
+_FIRST_YEAR, _LAST_YEAR = np.datetime64("0001"), np.datetime64("9999")
 _WHOLE_TEXT = 2**31  # as the size of a shingle
 
 
@@ -29,9 +30,8 @@ class Quoted(NamedTuple):
 
 
 def read_quotations(texts: Iterable[str], progress: bool) -> Quoted:
-    spellings, mentions, counts = find_quotations(checked_texts(texts, "texts"), progress)
+    spellings, spelling, counts = find_quotations(checked_texts(texts, "texts"), progress)
     text = np.arange(len(counts)).repeat(np.fromiter(counts, np.int64, len(counts)))
-    spelling = np.fromiter(mentions, np.int64, len(mentions))
     return Quoted(len(counts), np.fromiter(spellings, object, len(spellings)), text, spelling)
 
 
@@ -64,14 +64,23 @@ def as_times(times: Any) -> NDArray[np.datetime64]:
     """Microseconds; in UTC where a zone is given."""
     column = _as_column(times, "times")
     if column.dtype.kind == "M":
-        moments = column.astype("M8[us]")
-    else:
-        values = column.tolist()
-        ticks = np.fromiter(map(_ticks, values, range(len(values))), np.int64, len(values))
-        moments = ticks.view("M8[us]")
-    if (missing := np.isnat(moments)).any():
-        raise ValueError(f"times has no time at position {missing.argmax()}")
-    return moments
+        for position in (column.argmin(), column.argmax()) if len(column) else ():
+            _check_moment(column[position], int(position))  # the first NaT counts as both
+        return column.astype("M8[us]")
+    values = column.tolist()
+    ticks = np.fromiter(map(_ticks, values, range(len(values))), np.int64, len(values))
+    return ticks.view("M8[us]")
+
+
+def _check_moment(moment: np.datetime64, position: int) -> None:
+    if np.isnat(moment):
+        raise ValueError(f"times has no time at position {position}")
+    # NumPy would wrap around without a word when it converts a far year to microseconds.
+    if not _FIRST_YEAR <= moment.astype("M8[Y]") <= _LAST_YEAR:
+        raise ValueError(
+            f"position {position} of times holds {moment}, outside the years 1 to 9999; "
+            "is its unit right?"
+        )
 
 
 def _ticks(value: object, position: int) -> int:
@@ -87,6 +96,8 @@ def _ticks(value: object, position: int) -> int:
         if value != value:  # pandas' NaT
             raise ValueError(f"times has no time at position {position}")
         return (value - (_UTC_EPOCH if value.tzinfo else _EPOCH)) // _TICK
+    if isinstance(value, np.datetime64):
+        _check_moment(value, position)
     if isinstance(value, date | np.datetime64):
         return int(np.array(value, "M8[us]").view(np.int64))
     raise TypeError(
@@ -110,8 +121,10 @@ def as_sources(sources: Any) -> tuple[NDArray[np.object_], NDArray[np.int64]]:
 
 
 def _as_column(values: Any, name: str) -> NDArray[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise TypeError(f"{name} must hold a value for each text, not {reprlib.repr(values)}")
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"{name} must hold a value for each text, in their order, not {reprlib.repr(values)}"
+        )
     column = np.asarray(values) if hasattr(values, "__array__") else np.fromiter(values, object)
     if column.ndim != 1:
         raise ValueError(f"{name} must be one column, not of shape {column.shape}")
