@@ -143,6 +143,7 @@ cdef Py_ssize_t plan_probes(
     cdef Py_ssize_t n = 0, phrase, start, end, i
     for i in range(bounds[first], bounds[last]):
         prefetch_line(job.n_repeats + job.first[GRAM][i])
+        prefetch_line(job.shared.later + job.shared.first[i])
     for phrase in range(first, last):
         start, end = bounds[phrase], bounds[phrase + 1]
         if end - start < 2 * GRAM:
