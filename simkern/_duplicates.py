@@ -22,7 +22,6 @@ from simkern._engine.set_passes import take_sets
 from simkern._engine.set_probe import ListedProbe
 from simkern._engine.sets import Sets
 from simkern._joins import Join, exact_join_cost
-from simkern._set_input import spread
 from simkern._table import Pairs
 
 Positions: TypeAlias = NDArray[np.int64]
@@ -31,6 +30,7 @@ Assignment: TypeAlias = tuple[Positions, NDArray[np.float64]]
 
 _USUAL_SLOTS, _MOST_SLOTS = 128, 1024
 _HARMLESS_LINKS = 16  # of the average row
+_MANY_LINKS = 2**20  # beyond which their memory counts too, and a quarter as many are harmless
 _FEW_ROWS = 256  # all of whose pairs are cheaper to list than to avoid
 
 
@@ -74,9 +74,12 @@ class Links:
         n_rows = sum(map(len, sides))
         if n_rows <= _FEW_ROWS or min(map(len, sides)) <= _HARMLESS_LINKS:
             return False
-        samples = [rows[spread(len(rows), math.isqrt(n_rows))] for rows in sides]
+        # At random, since evenly spaced rows would miss the groups that stand together.
+        choose, size = np.random.default_rng(0).choice, math.isqrt(n_rows)
+        samples = [choose(rows, min(size, len(rows)), replace=False) for rows in sides]
         scale = len(left) * len(sides[-1]) / (len(samples[0]) * len(samples[-1]))
-        return len(self.find(*samples)) * scale > _HARMLESS_LINKS * n_rows
+        n_links, harmless = len(self.find(*samples)) * scale, _HARMLESS_LINKS * n_rows
+        return n_links > (harmless / 4 if n_links > _MANY_LINKS else harmless)
 
     def _by_bands(
         self, x: Sets | None, x_rows: Positions, y: Sets, y_rows: Positions

@@ -153,3 +153,22 @@ def test_a_giant_group_of_near_copies(linkage, recall, n, listed):
 def test_bad_parameters(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         find_duplicates(["a"], **bad)
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+@pytest.mark.parametrize("together", [True, False])
+def test_groups_of_middling_size_are_not_listed_at_once(monkeypatch, linkage, together):
+    n_texts, n_groups, listed, find = 20_000, 200, [], _duplicates.Links.find
+    groups = np.arange(n_texts) % n_groups
+    groups = np.sort(groups) if together else groups
+
+    def watch(*arguments):
+        listed.append(len(pairs := find(*arguments)))
+        return pairs
+
+    monkeypatch.setattr(_duplicates.Links, "find", watch)
+    texts = [f"a{g} b{g} c{g} x{i}" for i, g in enumerate(groups)]
+    found = find_duplicates(texts, 0.5, size=1, recall=1, linkage=linkage)
+    assert found.keep.sum() == n_groups
+    assert (groups[found.representative] == groups).all()
+    assert max(listed) < 16 * n_texts  # of 49.5 a text
