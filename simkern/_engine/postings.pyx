@@ -251,9 +251,7 @@ cdef Postings build_postings(Metric metric, Rows y, bint single, n_threads):
     cdef Py_ssize_t n_rows = y.view.n_rows
     cdef int worker
     cdef Py_ssize_t block_rows = SUMS_BYTES // (4 if single else 8)
-    if y.mean_entries() > 12:  # leave half of the L1 cache to the postings that stream through it
-        block_rows //= 2
-    # Long rows come in smaller blocks still, to bound a worker's listing and a step's time.
+    # Long rows come in smaller blocks, to bound a worker's listing and a step's time.
     while block_rows > MAX_PANEL_ROWS and (
         block_rows * y.mean_entries() > 1 << 20 or block_rows * y.longest_row > 1 << 29
     ):

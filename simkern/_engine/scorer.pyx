@@ -6,7 +6,7 @@ matrix that a faster route cannot vouch for.
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
 from libc.stdint cimport INT64_MAX, UINT64_MAX, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from simkern._engine.loader cimport (
     Dealer, deal, dealt_length, lanes_capacity, make_loader, needs_no_scaling, scale_to_one,
@@ -214,47 +214,60 @@ cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
 
 cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noexcept nogil:
     cdef Pair pair = Pair(self.metric.terms, x.values, y.values, x.count)
+    cdef const double* weights = <const double*>pair.terms.weights
     if not x.columns:
         return pair
     memset(desk.x_lanes, 0, desk.n_dealt * sizeof(double))
     memset(desk.y_lanes, 0, desk.n_dealt * sizeof(double))
     if pair.terms.step == PRODUCT:
         pair.n = desk.n_dealt = deal_matches(desk, x, y)
-    else:
-        pair.n = desk.n_dealt = deal_union(desk, x, y, <const double*>pair.terms.weights)
+    elif weights or x.remainders:
+        pair.n = desk.n_dealt = deal_union(desk, x, y, weights, x.remainders != NULL)
+    else:  # the same, compiled without either
+        pair.n = desk.n_dealt = deal_union(desk, x, y, NULL, False)
     pair.x, pair.y = desk.x_lanes, desk.y_lanes
     if pair.terms.weights:
         pair.terms.weights = desk.weight_lanes
     return pair
 
 
-cdef Py_ssize_t deal_union(
-    Desk* desk, const Row* x_row, const Row* y_row, const double* weights
+cdef inline Py_ssize_t deal_union(
+    Desk* desk, const Row* x, const Row* y, const double* weights, bint with_remainders
 ) noexcept nogil:
-    cdef Row x = x_row[0], y = y_row[0]  # copies, which the stores cannot alias
+    cdef const int64_t* x_columns = x.columns
+    cdef const int64_t* y_columns = y.columns
+    cdef const double* x_values = x.values
+    cdef const double* y_values = y.values
     cdef double* x_lanes = desk.x_lanes
     cdef double* y_lanes = desk.y_lanes
     cdef Py_ssize_t i = 0, j = 0, place, in_x, in_y
-    cdef int64_t column
+    cdef int64_t column = min(x_columns[0], y_columns[0])
     cdef Dealer dealer
     start_dealing(&dealer)
-    while i + j < x.count + y.count:
-        # A flag of 0 reads the zero at the end of the list, so nothing branches.
-        in_x, in_y = x.columns[i] <= y.columns[j], y.columns[j] <= x.columns[i]
-        column = min(x.columns[i], y.columns[j])
+    while column != INT64_MAX:
+        in_x, in_y = x_columns[i] <= y_columns[j], y_columns[j] <= x_columns[i]
         place = deal(&dealer, column)
-        x_lanes[place] = x.values[x.count - ((x.count - i) & -in_x)]
-        y_lanes[place] = y.values[y.count - ((y.count - j) & -in_y)]
+        copy_or_zero(x_lanes + place, x_values + i, in_x)
+        copy_or_zero(y_lanes + place, y_values + j, in_y)
         if weights:
             desk.weight_lanes[place] = weights[column]
-        if x.remainders:
+        if with_remainders:
             x_lanes[place] = (x_lanes[place] - y_lanes[place]) + (
                 (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
             )
             y_lanes[place] = 0
         i += in_x
         j += in_y
+        column = min(x_columns[i], y_columns[j])
     return dealt_length(&dealer)
+
+
+cdef inline void copy_or_zero(double* out, const double* value, uint64_t flag) noexcept nogil:
+    """By a mask, since a branch on the flag could not be predicted."""
+    cdef uint64_t bits
+    memcpy(&bits, value, 8)
+    bits &= -flag
+    memcpy(out, &bits, 8)
 
 
 cdef inline Py_ssize_t find_column(const Desk* desk, const Row* x, int64_t column) noexcept nogil:

@@ -31,10 +31,12 @@ cdef inline void scatter_products(
     # The rows of a column all differ, so several sums can be read before any is written.
     cdef real* places[4]
     cdef real totals[4]
+    cdef uint64_t four_rows
     cdef Py_ssize_t start, k
     for start in range(0, count - 3, 4):
+        memcpy(&four_rows, rows + start, 8)  # one load instead of four
         for k in range(4):
-            places[k] = sums + rows[start + k]
+            places[k] = sums + <uint16_t>(four_rows >> (16 * k))
             totals[k] = places[k][0] + x * values[start + k]
         for k in range(4):
             places[k][0] = totals[k]
