@@ -69,3 +69,13 @@ cdef inline Py_ssize_t dealt_length(const Dealer* dealer) noexcept nogil:
     for lane in range(SCORE_LANES):
         n = max(n, dealer.next_place[lane] - lane)
     return n
+
+
+cdef inline Py_ssize_t deal_row(const Row* row, double* lanes) noexcept nogil:
+    """Return the length of what was dealt into the lanes, which must hold zeros."""
+    cdef Py_ssize_t k
+    cdef Dealer dealer
+    start_dealing(&dealer)
+    for k in range(row.count):
+        lanes[deal(&dealer, row.columns[k])] = row.values[k]
+    return dealt_length(&dealer)

@@ -161,13 +161,7 @@ cdef inline double remainder(
 
 cdef inline double sum_of(Loader self, const Row* row, bint squares) noexcept nogil:
     cdef const double* values = row.lanes if row.columns else row.values
-    cdef Py_ssize_t k, n = row.count
-    cdef Dealer dealer
-    if row.columns:
-        start_dealing(&dealer)
-        for k in range(row.count):
-            row.lanes[deal(&dealer, row.columns[k])] = row.values[k]
-        n = dealt_length(&dealer)
+    cdef Py_ssize_t n = deal_row(row, row.lanes) if row.columns else row.count
     cdef double total = self.kernels.reduce(
         &PRODUCTS, values, values if squares else self.ones, n, self.compensated
     )

@@ -9,7 +9,7 @@ from simkern._kernels.tables cimport FloatKernels, Overlap, SharedColumns, Span,
 
 
 cdef enum:
-    STRIP_ROWS = 16  # of X, that go through a block's dense columns together
+    STRIP_ROWS = 24  # of X, that go through a block's dense columns together
     MOST_ROW_ENTRIES = 1 << 22  # so that 32 bits address a block's postings
 
 

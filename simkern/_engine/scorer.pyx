@@ -9,8 +9,8 @@ from libc.stdint cimport INT64_MAX, UINT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from simkern._engine.loader cimport (
-    Dealer, deal, dealt_length, lanes_capacity, make_loader, needs_no_scaling, scale_to_one,
-    start_dealing,
+    Dealer, deal, deal_row, dealt_length, lanes_capacity, make_loader, needs_no_scaling,
+    scale_to_one, start_dealing,
 )
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._engine.rows cimport get
@@ -140,12 +140,16 @@ cdef class Scorer:
         if self.metric.form == MEMBERSHIP:
             return row.total
         cdef Row zeros = row[0]
-        if row.columns:
+        cdef Pair pair = Pair(self.metric.terms, row.values, desk.y_lanes, row.count)
+        if not row.columns:
+            memset(desk.y_lanes, 0, row.count * sizeof(double))
+        elif pair.terms.weights or row.remainders:
             zeros.columns, zeros.values = row.columns + row.count, row.values + row.count
-            zeros.count = 0
+            pair = align(self, desk, row, &zeros)
         else:
-            zeros.values = <double*>memset(desk.y_lanes, 0, row.count * sizeof(double))
-        cdef Pair pair = align(self, desk, row, &zeros)
+            clear_lanes(desk)
+            pair.x, pair.n = desk.x_lanes, deal_row(row, desk.x_lanes)
+            desk.n_dealt = pair.n
         return reduce(self, &pair)
 
 
@@ -212,13 +216,17 @@ cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
     return self.kernels.reduce(&pair.terms, pair.x, pair.y, pair.n, self.x.compensated)
 
 
+cdef inline void clear_lanes(Desk* desk) noexcept nogil:
+    memset(desk.x_lanes, 0, desk.n_dealt * sizeof(double))
+    memset(desk.y_lanes, 0, desk.n_dealt * sizeof(double))
+
+
 cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noexcept nogil:
     cdef Pair pair = Pair(self.metric.terms, x.values, y.values, x.count)
     cdef const double* weights = <const double*>pair.terms.weights
     if not x.columns:
         return pair
-    memset(desk.x_lanes, 0, desk.n_dealt * sizeof(double))
-    memset(desk.y_lanes, 0, desk.n_dealt * sizeof(double))
+    clear_lanes(desk)
     if pair.terms.step == PRODUCT:
         pair.n = desk.n_dealt = deal_matches(desk, x, y)
     elif weights or x.remainders:

@@ -194,7 +194,7 @@ cdef class Search(Job):
         self.n_workers = count_workers(n_threads, cost)
 
         cdef Py_ssize_t x_block = clamp(
-            PILE_BYTES // ((3 * self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 1024)
+            PILE_BYTES // ((3 * self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 2048)
         )
         if not self.k and screen.y_block >= self.n_y > 1 << 16:  # a step may list all of Y for each
             x_block = min(x_block, 4)

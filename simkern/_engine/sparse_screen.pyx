@@ -246,7 +246,7 @@ cdef Screen sparse_screen(Metric metric, Rows x, Rows y, Postings postings):
     screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
     screen.terms = shared_terms(metric, &screen.factor)
     # About a millisecond against a block, since workers wait for each other's step after a wave.
-    screen.x_block = STRIP_ROWS * clamp(<Py_ssize_t>(256 / (x.mean_entries() + 1)), 4, 32)
+    screen.x_block = STRIP_ROWS * clamp(<Py_ssize_t>(8000 / (x.mean_entries() + 1) ** 2), 4, 80)
     screen.x_block = clamp((1 << 20) // (x.longest_row + 1), 1, screen.x_block)
     screen.y_block, screen.pair_cost = postings.block_rows, overlap_pair_cost(metric, x, y)
     return screen
