@@ -61,8 +61,10 @@ def test_the_float_tile(rng, each_isa, metric, name):
 def test_postings(rng, each_isa, metric, name):
     X, Y = (
         sparse.csr_array(rows * (rng.random(rows.shape) < 0.6 / np.arange(1, 201)))
-        for rows in hostile(name, rng, 7, 150, 200)
+        for rows in hostile(name, rng, 7, 300, 200)
     )
+    if len(name) % 2:  # without negative values, limits are seeded
+        X, Y = abs(X), abs(Y)
     check_bounds(X, Y, metric, None, each_isa)
 
 

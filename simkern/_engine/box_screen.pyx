@@ -104,12 +104,12 @@ cdef class BoxScreen(Screen):
         self, Collector collector, Walk* walk, const uint64_t* keys, int n, const double* totals,
         const int64_t* positions,
     ) noexcept nogil:
-        """Nearest first, so that each is filed at the end of the list, or turned away."""
+        """For a sorted list nearest first, so that each is filed at its end or turned away."""
         cdef uint8_t order[FAN_OUT]
         cdef int i, j, rank
         for i in range(n):
-            rank = 0
-            for j in range(n):
+            rank = 0 if collector.in_order else i
+            for j in range(n if collector.in_order else 0):
                 rank += keys[j] < keys[i]
             order[rank] = keys[i] % FAN_OUT
         for rank in range(n):
@@ -170,7 +170,7 @@ cdef double box_query_cost(Metric metric, Py_ssize_t n_rows) noexcept:
 cdef Screen box_screen(Metric metric, Rows x, Tree tree):
     cdef BoxScreen screen = BoxScreen.__new__(BoxScreen)
     screen.metric, screen.tree, screen.kernels = metric, tree, float_kernels(False)
-    screen.on_sphere = metric.form == SPHERE
+    screen.on_sphere, screen.nearest_first = metric.form == SPHERE, True
     screen.points = on_unit_sphere(x) if screen.on_sphere else x
     screen.margin = 1 + 1e-12 * max(metric.terms.p, 1)
     screen.x_block, screen.y_block = 32, tree.levels[0].n_items

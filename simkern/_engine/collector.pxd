@@ -35,6 +35,7 @@ cdef class Collector:
     cdef Slot* slots
     cdef Py_ssize_t n_slots
     cdef Py_ssize_t k  # 0 for a radius search
+    cdef bint in_order  # whether the best are kept sorted, rather than piled up
     cdef Py_ssize_t n_wanted  # k, or fewer while guessing
     cdef Py_ssize_t capacity  # at which a pile of the best is trimmed
     cdef double radius
@@ -60,7 +61,9 @@ cdef class Collector:
     cdef void release(self, Slot* slot) noexcept nogil
 
 
-cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius)
+cdef Collector make_collector(
+    Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius, bint nearest_first=*
+)
 
 
 cdef inline bint is_within(const Slot* slot, double distance, int64_t position) noexcept nogil:

@@ -20,14 +20,17 @@ cdef enum:
     LOOKAHEAD = 4  # rows that are fetched while one is scored
 
 
-cdef Collector make_collector(Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius):
+cdef Collector make_collector(
+    Scorer scorer, Py_ssize_t n_slots, Py_ssize_t k, double radius, bint nearest_first=False
+):
     cdef Collector collector = Collector.__new__(Collector)
     cdef Py_ssize_t i
     collector.scorer, collector.desk, collector.arena = scorer, scorer.new_desk(), Arena()
     collector.k, collector.radius = k, radius
+    collector.in_order = 0 < k <= MOST_KEPT_IN_ORDER * (3 if nearest_first else 1)
     collector.slots = <Slot*>collector.arena.zeros(n_slots * sizeof(Slot))
     collector.n_slots = n_slots
-    cdef Py_ssize_t n_bytes = (k + 1 if k <= MOST_KEPT_IN_ORDER else 2 * k) * sizeof(Candidate)
+    cdef Py_ssize_t n_bytes = (k + 1 if collector.in_order else 2 * k) * sizeof(Candidate)
     cdef char* piles = <char*>collector.arena.take(n_slots * n_bytes)
     for i in range(n_slots if k else 0):
         collector.slots[i].best.data = piles + i * n_bytes
@@ -90,7 +93,7 @@ cdef class Collector:
         if slot.guessed and slot.n_best < self.k:
             reset(self, slot)
             return False
-        if not 0 < self.k <= MOST_KEPT_IN_ORDER:
+        if not self.in_order:
             sort(<Candidate*>slot.best.data, slot.n_best, &self.scratch)
         if self.k:
             slot.n_best = min(slot.n_best, self.k)
@@ -148,20 +151,20 @@ cdef inline void keep(Collector self, Slot* slot, Candidate candidate) noexcept 
     """A few are kept in order. Many are only piled up, and selected from when the pile is full."""
     cdef Candidate* best = <Candidate*>slot.best.data
     slot.n_best += 1
-    if self.k <= MOST_KEPT_IN_ORDER:
+    if self.in_order:
         insert(best, slot.n_best - 1, candidate)
         if slot.n_best >= self.k:
             cut_to_k(self, slot)
     else:
         best[slot.n_best - 1] = candidate
-        if slot.n_best >= self.capacity:
+        if slot.n_best >= self.capacity or (slot.n_best == self.k and slot.limit == INFINITY):
             trim(self, slot)
 
 
 cdef void trim(Collector self, Slot* slot) noexcept nogil:
     """Set the limit anew, and keep little more than the k best."""
     cdef Candidate* best = <Candidate*>slot.best.data
-    if self.k <= MOST_KEPT_IN_ORDER:
+    if self.in_order:
         sort(best, slot.n_best, &self.scratch)
         if slot.n_best >= self.k:
             cut_to_k(self, slot)
@@ -178,12 +181,13 @@ cdef void trim(Collector self, Slot* slot) noexcept nogil:
     cdef bint kept
     if is_within(slot, last.upper, last.position):
         slot.limit, slot.limit_position = last.upper, last.position
-    for i in range(slot.n_best):  # written to both lists, so that nothing branches
+    cdef Slot fixed = slot[0]  # a copy, which the stores below cannot alias
+    for i in range(fixed.n_best):  # written to both lists, so that nothing branches
         item = best[i]
         best[n_best] = doubts[n_doubts] = item
-        kept = is_within(slot, item.upper, item.position - 1)
+        kept = is_within(&fixed, item.upper, item.position - 1)
         n_best += kept
-        n_doubts += (not kept) & is_within(slot, item.lower, item.position)
+        n_doubts += (not kept) & is_within(&fixed, item.lower, item.position)
     slot.n_best, slot.n_doubts = n_best, n_doubts
 
 
@@ -203,7 +207,7 @@ cdef inline bint settle(
 cdef void settle_best(Collector self, Slot* slot) noexcept nogil:
     cdef bint changed = False
     cdef Py_ssize_t i
-    if self.k > MOST_KEPT_IN_ORDER:
+    if self.k and not self.in_order:
         trim(self, slot)
     for i in range(slot.n_best if self.k else 0):
         changed |= settle(self, slot, <Candidate*>slot.best.data, i, slot.n_best)

@@ -257,7 +257,9 @@ cdef Postings build_postings(Metric metric, Rows y, bint single, n_threads):
     ):
         block_rows //= 2
     postings.kernels = float_kernels(single)
-    postings.block_rows = min(block_rows, round_up(max(n_rows, 1), MAX_PANEL_ROWS))
+    postings.block_rows = round_up(  # as even as may be
+        ceil_div(max(n_rows, 1), ceil_div(max(n_rows, 1), block_rows)), MAX_PANEL_ROWS
+    )
     postings.n_blocks = ceil_div(n_rows, postings.block_rows)
     postings.blocks = <PostingBlock*>calloc(postings.n_blocks + 1, sizeof(PostingBlock))
     if not postings.blocks:

@@ -178,7 +178,9 @@ cdef class Search(Job):
         self.collector_list = []
         self.collectors = <PyObject**>self.arena.take(self.n_workers * sizeof(PyObject*))
         for worker in range(self.n_workers):
-            collector = make_collector(self.scorer, self.screen.x_block, self.k, radius)
+            collector = make_collector(
+                self.scorer, self.screen.x_block, self.k, radius, self.screen.nearest_first
+            )
             collector.self_search, collector.include_self = self_search, include_self
             collector.allowed = NULL if allowed is None else &allowed.view
             self.collector_list.append(collector)

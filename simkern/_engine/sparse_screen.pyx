@@ -6,12 +6,14 @@ here, without the scorer.
 
 from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs, log2, sqrt
+from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free
 from libc.string cimport memset
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, is_closed
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
+from simkern._engine.ordering cimport cutoff
 from simkern._engine.overlaps cimport overlap_pair_cost, shared_terms, sum_error
 from simkern._engine.postings cimport (
     STRIP_ROWS, Entry, Listing, PostingBlock, free_listing, list_rows
@@ -21,6 +23,9 @@ from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.screen cimport aim_at_counts, distance_of_counts
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.tables cimport *
+
+cdef enum:
+    N_GROUPS = 32
 
 
 # One worker, and the query and block of Y that it is at.
@@ -116,8 +121,43 @@ cdef class SparseScreen(Screen):
             query.size = (<const double*>query.listing.sizes.data)[strip.start + i]
             query.error = sum_error(self.metric, ends[i + 1] - ends[i], size == 4)
             query.counted = False
+            if query.block == 0 and size == 4 and not (query.cancels or slots[i].allowed):
+                self.seed(query, collector, &slots[i], <float*>row)
             if self.harvest(collector, &slots[i], query, row, block.rows).count > 0:
                 memset(row, 0, self.y_block * size)
+
+    cdef void seed(self, Query* query, Collector collector, Slot* slot, float* sums) noexcept nogil:
+        """Set a first limit from the best row in each of some groups. No term is negative, so a
+        sum that still lacks its dense columns only understates how near its row is."""
+        cdef Py_ssize_t group, start, n = self.postings.blocks[0].rows.count
+        cdef Py_ssize_t rank = collector.k + collector.self_search
+        cdef Sieve sieve = self.aim(query, 0, True)
+        cdef const float* terms = <const float*>sieve.terms
+        cdef float factor = sieve.factor, value
+        cdef float most[N_GROUPS]
+        cdef Candidate winners[N_GROUPS]
+        if not (collector.k and 2 * rank <= N_GROUPS <= n // 8) or self.metric.is_count():
+            return
+        self.kernels.overlap(&self.terms, &query.unswept, NULL, sums, NULL, NULL)
+        query.unswept.n_sparse = 0
+        for group in range(N_GROUPS):
+            most[group] = -INFINITY
+        for start from 0 <= start <= n - N_GROUPS by N_GROUPS:
+            for group in range(N_GROUPS):
+                value = factor * sums[start + group] - terms[start + group] if terms else (
+                    sums[start + group]
+                )
+                most[group] = max(most[group], value)
+        for group in range(N_GROUPS):
+            winners[group] = Candidate(-most[group], group, 0)
+        cdef double limit = self.limit_reached(query, -cutoff(winners, N_GROUPS, rank).upper)
+        if limit < slot.limit:
+            slot.limit, slot.limit_position = limit, INT64_MAX
+
+    cdef double limit_reached(self, const Query* query, double merit) noexcept nogil:
+        """A distance that holds each row of the first block whose sum, times its factor and less
+        its term, is at least `merit`."""
+        return INFINITY
 
     cdef Py_ssize_t pick(
         self, void* query, const Sieve* sieve, void* sums, Span* rest, Picked* picked
@@ -158,6 +198,11 @@ cdef class DifferenceScreen(SparseScreen):
     """The total t = size(x) + size(y) + factor * sum is off by at most e (size(x) + size(y) + |t|).
     The error e allows for 16 roundings more than the sum has, which covers the sieve's."""
 
+    cdef double limit_reached(self, const Query* query, double merit) noexcept nogil:
+        cdef double total = max(query.size - merit, 0)
+        # A row's size is at most twice that of the query and its total together, for p <= 2.
+        return self.metric.distance(total + 8 * query.error * (query.size + total))
+
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double error = 2 * query.error, most = self.metric.total(limit) * (1 + 2 * error)
@@ -184,6 +229,9 @@ cdef class ProductScreen(SparseScreen):
         if not query.cancels:
             return query.error * fabs(value)
         return query.error * (sqrt(query.size * y_size) if self.metric.is_dot() else 1)
+
+    cdef double limit_reached(self, const Query* query, double merit) noexcept nogil:
+        return self.metric.finish.offset * (1 + 1e-15) - merit * (1 - 2 * query.error)
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
