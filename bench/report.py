@@ -16,6 +16,7 @@ from bench import data
 from bench.harness import OURS
 
 Row = dict[str, Any]  # table, case, floor, goal, and results by contestant
+_OWN_BASELINES = ("simkern, two inputs", "shingles", "one process")
 
 
 def _figure(value: float) -> str:
@@ -129,10 +130,11 @@ def _machine() -> str:
 
 
 def _draw(rows: list[Row], path: Path) -> None:
-    """A line for each table, with a dot for each of its cases."""
+    """A line for each table that races other libraries, with a dot for each of its cases."""
     from matplotlib.figure import Figure
 
-    tables = _by_table([row for row in rows if _is_complete(row)])
+    raced = [row for row in rows if _is_complete(row) and _peers(row)[0] not in _OWN_BASELINES]
+    tables = _by_table(raced)
     figure = Figure(figsize=(9, 1.3 + 0.3 * len(tables)), layout="constrained")
     axes = figure.subplots()
     points = [(line, row) for line, members in enumerate(tables.values()) for row in members]
