@@ -13,7 +13,7 @@ from simkern._engine.codes cimport Encoder, Rounded, make_encoder
 from simkern._engine.collector cimport Collector, Slot, admits
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.ordering cimport Candidate, cutoff
-from simkern._engine.panel_screen cimport PanelScreen, Query, Worker
+from simkern._engine.panel_screen cimport PanelScreen, Query, Worker, as_mesh
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -90,7 +90,7 @@ cdef class ByteScreen(PanelScreen):
         """Take the most promising row of each of some groups; their k-th upper bound is a limit."""
         cdef Py_ssize_t group, n_groups = MAX_PANEL_ROWS // (2 if collector.k <= 12 else 1)
         cdef Sieve sieve = self.aim(query, 0, True)
-        cdef Mesh mesh = Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
+        cdef Mesh mesh = as_mesh(sieve)
         cdef int32_t best[MAX_PANEL_ROWS]
         cdef Candidate winners[MAX_PANEL_ROWS]
         if not sieve.terms:

@@ -63,3 +63,7 @@ cdef class PanelScreen(Screen):
 
 
 cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads)
+
+
+cdef inline Mesh as_mesh(Sieve sieve) noexcept nogil:
+    return Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)

@@ -18,10 +18,6 @@ cdef enum:
 cdef Sieve PASS_NONE = Sieve(0, 0, INFINITY, NULL)
 
 
-cdef inline Mesh as_mesh(Sieve sieve) noexcept nogil:
-    return Mesh(sieve.factor, sieve.weight, sieve.bar, <float*>sieve.terms)
-
-
 cdef class PanelScreen(Screen):
     """Sifts inside the tile, and bounds the hits in batches so that their latencies overlap."""
 

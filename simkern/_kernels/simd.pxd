@@ -5,7 +5,6 @@ from libc.stdint cimport uint32_t, uint64_t
 
 cdef extern from "simd/simd.h" nogil:
     ctypedef double real  # float, except in the float64 family
-    const real REAL_MIN  # the smallest normal number
     const real REAL_MAX
 
     enum:
