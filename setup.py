@@ -35,6 +35,8 @@ DIRECTIVES = {
     "cdivision": True,
     "initializedcheck": False,
     "auto_pickle": False,
+    "binding": False,  # no compiled function is public, and this saves a fifth of the code
+    "freethreading_compatible": True,
 }
 
 

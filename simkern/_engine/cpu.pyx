@@ -3,8 +3,10 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 
-cdef extern from "platform.h" nogil:
-    void read_cpuid(uint32_t leaf, uint32_t* registers)
+cdef extern from "cpu.h" nogil:
+    const bint IS_ARM64
+    bint has_dot_product()
+    void read_cpuid(uint32_t leaf, uint32_t subleaf, uint32_t* registers)
     uint64_t read_xcr0()
 
 
@@ -16,34 +18,47 @@ cdef enum:
     YMM_STATE = 0x06
     ZMM_STATE = 0xe6
 
-# name: (CPUID leaf, register, bit, the XCR0 bits that say the OS saves its registers)
+# CPUID's leaves and subleaves
+BASIC, EXTENDED, MORE_EXTENDED = (1, 0), (7, 0), (7, 1)
+
+# name: (leaf, register, bit, the XCR0 bits that say the OS saves its registers)
 X86_FEATURES = {
-    "popcnt": (1, ECX, 23, 0),
-    "fma": (1, ECX, 12, YMM_STATE),
-    "bmi": (7, EBX, 3, 0),
-    "bmi2": (7, EBX, 8, 0),
-    "avx2": (7, EBX, 5, YMM_STATE),
-    "avx512f": (7, EBX, 16, ZMM_STATE),
-    "avx512dq": (7, EBX, 17, ZMM_STATE),
-    "avx512bw": (7, EBX, 30, ZMM_STATE),
-    "avx512vl": (7, EBX, 31, ZMM_STATE),
-    "avx512vnni": (7, ECX, 11, ZMM_STATE),
-    "avx512vpopcntdq": (7, ECX, 14, ZMM_STATE),
+    "popcnt": (BASIC, ECX, 23, 0),
+    "fma": (BASIC, ECX, 12, YMM_STATE),
+    "bmi": (EXTENDED, EBX, 3, 0),
+    "bmi2": (EXTENDED, EBX, 8, 0),
+    "avx2": (EXTENDED, EBX, 5, YMM_STATE),
+    "avxvnni": (MORE_EXTENDED, EAX, 4, YMM_STATE),
+    "avx512f": (EXTENDED, EBX, 16, ZMM_STATE),
+    "avx512dq": (EXTENDED, EBX, 17, ZMM_STATE),
+    "avx512bw": (EXTENDED, EBX, 30, ZMM_STATE),
+    "avx512vl": (EXTENDED, EBX, 31, ZMM_STATE),
+    "avx512vnni": (EXTENDED, ECX, 11, ZMM_STATE),
+    "avx512vpopcntdq": (EXTENDED, ECX, 14, ZMM_STATE),
 }
 
 
-cdef list cpuid(uint32_t leaf):
+cdef list cpuid(uint32_t leaf, uint32_t subleaf):
     cdef uint32_t[4] registers = [0, 0, 0, 0]
-    read_cpuid(leaf, registers)
+    read_cpuid(leaf, subleaf, registers)
     return registers
 
 
-def usable_features():
-    last_leaf = cpuid(0)[EAX]
-    leaves = {leaf: cpuid(leaf) if leaf <= last_leaf else [0] * 4 for leaf in (1, 7)}
-    saved = read_xcr0() if leaves[1][ECX] >> OSXSAVE_BIT & 1 else 0
+cdef set x86_features():
+    # A leaf beyond the last answers with another's bits.
+    absent = [0, 0, 0, 0]
+    leaves = {BASIC: cpuid(1, 0)}
+    leaves[EXTENDED] = cpuid(7, 0) if cpuid(0, 0)[EAX] >= 7 else absent
+    leaves[MORE_EXTENDED] = cpuid(7, 1) if leaves[EXTENDED][EAX] >= 1 else absent
+    saved = read_xcr0() if leaves[BASIC][ECX] >> OSXSAVE_BIT & 1 else 0
     return {
         name
         for name, (leaf, register, bit, state) in X86_FEATURES.items()
         if leaves[leaf][register] >> bit & 1 and saved & state == state
     }
+
+
+def usable_features():
+    if IS_ARM64:
+        return {"neon", "dotprod"} if has_dot_product() else {"neon"}
+    return x86_features()

@@ -6,7 +6,11 @@
 #ifdef _MSC_VER
 #include <intrin.h>
 #define atomic_increment(counter) _InterlockedExchangeAdd64(counter, 1)
-#define prefetch_line(p) ((void)(p))
+#ifdef _M_ARM64
+#define prefetch_line(p) __prefetch(p)
+#else
+#define prefetch_line(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
+#endif
 static inline int first_set_bit(uint32_t bits) {
     unsigned long position;
     _BitScanForward(&position, bits);
@@ -16,22 +20,6 @@ static inline int first_set_bit(uint32_t bits) {
 #define atomic_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
 #define prefetch_line(p) __builtin_prefetch(p)
 #define first_set_bit(bits) __builtin_ctz(bits)
-#endif
-
-#if defined(_M_X64)
-#define read_cpuid(leaf, registers) __cpuidex((int *)(registers), leaf, 0)
-#define read_xcr0() _xgetbv(0)
-#elif defined(__x86_64__)
-#include <cpuid.h>
-#define read_cpuid(leaf, r) __cpuid_count(leaf, 0, (r)[0], (r)[1], (r)[2], (r)[3])
-static inline uint64_t read_xcr0(void) {
-    uint32_t low, high;
-    __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-    return low;
-}
-#else
-#define read_cpuid(leaf, registers) ((void)(leaf))
-#define read_xcr0() 0
 #endif
 
 #ifdef _OPENMP

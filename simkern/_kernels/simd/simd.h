@@ -29,6 +29,8 @@ typedef float real;
 #include "avx512.h"
 #elif defined(SIMKERN_AVX2)
 #include "avx2.h"
+#elif defined(SIMKERN_NEON)
+#include "neon.h"
 #else
 #include "portable.h"
 #endif
