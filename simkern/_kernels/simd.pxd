@@ -1,6 +1,6 @@
 # The vector operations that every header in simd/ defines. No load or store needs alignment.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd/simd.h" nogil:
@@ -84,3 +84,19 @@ cdef extern from "simd/simd.h" nogil:
         MAX_TALLIES
     ivec i_tally_bits(ivec a)
     ivec i_total_tallies(ivec a)
+
+    # HALF_LANES unsigned 16-bit integers, at most 32.
+    enum:
+        HALF_LANES
+    ctypedef struct hvec:
+        pass
+
+    hvec h_splat(uint16_t a)
+    hvec h_load(const void* p)
+    void h_store(void* p, hvec a)
+    hvec h_add_saturated(hvec a, hvec b)
+    hvec h_mul_high(hvec a, hvec b)  # a * b >> 16
+    hvec h_max(hvec a, hvec b)
+    hvec h_high_byte(hvec a)  # a & 0xff00
+    hvec h_raise_low_byte(hvec a)  # a << 8
+    uint32_t h_not_less_bits(hvec a, hvec b)  # lane i in bit i

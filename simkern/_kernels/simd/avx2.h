@@ -129,4 +129,20 @@ OPERATION ivec i_tally_bits(ivec a) {
         _mm256_add_epi8(_mm256_shuffle_epi8(counts, low), _mm256_shuffle_epi8(counts, high)));
 }
 OPERATION ivec i_total_tallies(ivec a) { return i_dot_bytes(i_splat(0), a, i_splat(0x01010101)); }
+
+enum { HALF_LANES = 16 };
+typedef __m256i hvec;
+OPERATION hvec h_splat(uint16_t a) { return _mm256_set1_epi16((short)a); }
+OPERATION hvec h_load(const void *p) { return _mm256_loadu_si256((const __m256i *)p); }
+OPERATION void h_store(void *p, hvec a) { _mm256_storeu_si256((__m256i *)p, a); }
+#define h_add_saturated _mm256_adds_epu16
+#define h_mul_high _mm256_mulhi_epu16
+#define h_max _mm256_max_epu16
+OPERATION hvec h_high_byte(hvec a) { return _mm256_and_si256(a, h_splat(0xff00)); }
+OPERATION hvec h_raise_low_byte(hvec a) { return _mm256_slli_epi16(a, 8); }
+OPERATION uint32_t h_not_less_bits(hvec a, hvec b) {
+    hvec flags = _mm256_cmpeq_epi16(h_max(a, b), a);
+    return (uint32_t)_mm_movemask_epi8(
+        _mm_packs_epi16(_mm256_castsi256_si128(flags), _mm256_extracti128_si256(flags, 1)));
+}
 #endif

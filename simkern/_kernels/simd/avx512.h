@@ -113,4 +113,16 @@ OPERATION ivec i_tally_bits(ivec a) {
 }
 OPERATION ivec i_total_tallies(ivec a) { return i_dot_bytes(i_splat(0), a, i_splat(0x01010101)); }
 #endif
+
+enum { HALF_LANES = 32 };
+typedef __m512i hvec;
+OPERATION hvec h_splat(uint16_t a) { return _mm512_set1_epi16((short)a); }
+#define h_load _mm512_loadu_si512
+#define h_store _mm512_storeu_si512
+#define h_add_saturated _mm512_adds_epu16
+#define h_mul_high _mm512_mulhi_epu16
+#define h_max _mm512_max_epu16
+OPERATION hvec h_high_byte(hvec a) { return _mm512_and_si512(a, h_splat(0xff00)); }
+OPERATION hvec h_raise_low_byte(hvec a) { return _mm512_slli_epi16(a, 8); }
+OPERATION uint32_t h_not_less_bits(hvec a, hvec b) { return _mm512_cmpge_epu16_mask(a, b); }
 #endif

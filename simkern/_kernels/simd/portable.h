@@ -82,4 +82,28 @@ OPERATION ivec i_tally_bits(ivec a) { return (ivec)bits_per_byte(a); }
 OPERATION ivec i_total_tallies(ivec a) {
     return (((a & 0x00ff00ff) + ((a >> 8) & 0x00ff00ff)) * 0x00010001) >> 16;
 }
+
+/* These come in eights, which compilers turn into the baseline's vector instructions. */
+enum { HALF_LANES = 8 };
+typedef struct { uint16_t lane[HALF_LANES]; } hvec;
+#define RETURN_HALVES(value) \
+    hvec result; \
+    for (int k = 0; k < HALF_LANES; k++) result.lane[k] = (uint16_t)(value); \
+    return result
+
+OPERATION hvec h_splat(uint16_t a) { RETURN_HALVES(a); }
+OPERATION hvec h_load(const void *p) { hvec a; memcpy(&a, p, sizeof a); return a; }
+OPERATION void h_store(void *p, hvec a) { memcpy(p, &a, sizeof a); }
+OPERATION hvec h_add_saturated(hvec a, hvec b) {
+    RETURN_HALVES((uint16_t)(a.lane[k] + b.lane[k]) < a.lane[k] ? 0xffff : a.lane[k] + b.lane[k]);
+}
+OPERATION hvec h_mul_high(hvec a, hvec b) { RETURN_HALVES((uint32_t)a.lane[k] * b.lane[k] >> 16); }
+OPERATION hvec h_max(hvec a, hvec b) { RETURN_HALVES(a.lane[k] > b.lane[k] ? a.lane[k] : b.lane[k]); }
+OPERATION hvec h_high_byte(hvec a) { RETURN_HALVES(a.lane[k] & 0xff00); }
+OPERATION hvec h_raise_low_byte(hvec a) { RETURN_HALVES(a.lane[k] << 8); }
+OPERATION uint32_t h_not_less_bits(hvec a, hvec b) {
+    uint32_t bits = 0;
+    for (int k = 0; k < HALF_LANES; k++) bits |= (uint32_t)(a.lane[k] >= b.lane[k]) << k;
+    return bits;
+}
 #endif
