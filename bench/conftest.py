@@ -15,6 +15,7 @@ FOLDER = Path(__file__).parents[1] / ".benchmarks" / ("real" if data.FOLDER else
 SAVED = FOLDER / "results.json"
 
 rows: dict[str, report.Row] = {}  # the cases of this run
+swept_rows: list[report.Row] = []
 
 
 def saved_rows() -> dict[str, report.Row]:
@@ -25,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--alone", action="store_true", help="time simkern alone, against the peers' saved times"
     )
+    parser.addoption("--sweep", default="0", help="seeds, or ids of jobs, between commas")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
@@ -54,7 +56,17 @@ def race(benchmark: BenchmarkFixture) -> Callable[[Case, Contestant, Check], dic
     return run
 
 
+@pytest.fixture
+def swept() -> Callable[[str, dict[str, Any]], None]:
+    """Takes a random job's name and its contestants' results."""
+    about = {"table": "Sweep", "floor": None, "goal": None}
+    return lambda name, results: swept_rows.append(about | {"case": name, "results": results})
+
+
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    if swept_rows:
+        terminalreporter.section("the sweep's worst ratios")
+        terminalreporter.write_line(report.worst_ratios(swept_rows))
     if not rows:
         return
     everything = saved_rows()

@@ -105,6 +105,15 @@ def seconds(call: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def wait_for_idle_threads() -> None:
+    """The last contestant's threads spin for a while, and would take cores from the next."""
+    for _ in range(100):
+        start = time.process_time()
+        time.sleep(0.004)
+        if time.process_time() - start < 0.001:
+            return
+
+
 def _head(job: Job, n_rows: int) -> Job:
     part = copy(job)
     part.X = job.X[:n_rows]
@@ -128,7 +137,7 @@ def measure(
     def call_on(job: Job) -> Callable[[], Any]:
         return partial(contestant.run, library, contestant.prepare(library, job))
 
-    time.sleep(0.12)  # The last contestant's idle threads spin for a while.
+    wait_for_idle_threads()
     if contestant.trial and to_beat < float("inf"):
         part = _head(job, job.X.shape[0] // TRIAL_SHARE)
         fixed_cost = seconds(call_on(_head(job, 2)))

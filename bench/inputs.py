@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench import data
-from bench.harness import Case
+from bench.harness import Case, Job
 
 
 class Source(NamedTuple):
@@ -56,6 +57,12 @@ def table(title: str, floor: float, goal: float, *rows: tuple, **common: Any) ->
         return Case(title, name, load, floor, goal, **(options | common | (own or {})))
 
     return [case(*row) for row in rows]
+
+
+def rows_of(simkern: ModuleType, job: Job) -> tuple[Any, Any]:
+    """X and Y as simkern takes them: None for a Y that is X."""
+    X, Y = map(simkern.PackedBits, (job.X, job.Y)) if job.packed else (job.X, job.Y)
+    return X, None if job.Y is job.X else Y
 
 
 def unit(rows: np.ndarray, metric: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from bench.harness import Job
 
 TOLERANCE = 1e-5  # simkern's for float32, which the peers get for every dtype
 # The metrics whose error is judged beside the largest value, not beside the value itself.
-_ABSOLUTE = ("cosine", "correlation", "negative_dot", "linear", "rbf", "poly", "laplacian")
+_ABSOLUTE = ("negative_dot", "linear", "rbf", "poly", "sigmoid", "laplacian")
 
 
 def _dense(x: np.ndarray, y: np.ndarray, job: Job) -> np.ndarray:
@@ -25,6 +25,12 @@ def _dense(x: np.ndarray, y: np.ndarray, job: Job) -> np.ndarray:
             return -x @ y.T
         case "poly":
             return (gamma * x @ y.T + 1) ** 3
+        case "sigmoid":
+            return np.tanh(gamma * x @ y.T + 1)
+        case "jaccard":
+            return cdist(x != 0, y != 0, "jaccard")
+        case "cosine" | "correlation":
+            return np.nan_to_num(cdist(x, y, job.metric), nan=1)
         case "rbf":
             return np.exp(-gamma * cdist(x, y, "sqeuclidean"))
         case "laplacian":
@@ -39,7 +45,9 @@ def _dense(x: np.ndarray, y: np.ndarray, job: Job) -> np.ndarray:
 
 
 def _sparse(x: sparse.csr_matrix, y: sparse.csr_matrix, job: Job) -> np.ndarray:
-    x, y = x.astype(np.float64), y.astype(np.float64)
+    if job.metric not in ("cosine", "euclidean", "manhattan"):
+        return _dense(x.toarray(), y.toarray(), job)
+    x, y = (sparse.csr_matrix(rows, dtype=np.float64) for rows in (x, y))
     if job.metric == "cosine":
         norms = np.outer(sparse.linalg.norm(x, axis=1), sparse.linalg.norm(y, axis=1))
         return 1 - (x @ y.T).toarray() / np.where(norms, norms, 1)
@@ -62,8 +70,10 @@ def sample(job: Job) -> tuple[np.ndarray, np.ndarray]:
 
 def _scale(job: Job, values: np.ndarray) -> np.ndarray:
     """What an error in each of the values is relative to."""
+    if job.metric in ("cosine", "correlation"):
+        return np.ones_like(values)
     if job.metric in _ABSOLUTE:
-        return np.full_like(values, abs(sample(job)[1]).max())
+        return np.full_like(values, max(abs(sample(job)[1]).max(), 1))
     return np.maximum(abs(values), 1e-300)
 
 
@@ -77,6 +87,12 @@ def _error(job: Job, found: np.ndarray, true: np.ndarray, tolerance: float) -> s
 def check_matrix(job: Job, matrix: Any) -> str | None:
     rows, true = sample(job)
     return _error(job, np.asarray(matrix)[rows], true, TOLERANCE)
+
+
+def check_paired(job: Job, distances: Any) -> str | None:
+    rows = np.linspace(0, job.X.shape[0] - 1, 8, dtype=int)
+    head = Job(**vars(job) | {"X": job.X[rows], "Y": job.Y[rows], "n_checked": len(rows)})
+    return _error(head, np.asarray(distances)[rows], sample(head)[1].diagonal(), TOLERANCE)
 
 
 def check_neighbors(job: Job, answer: Any) -> str | None:

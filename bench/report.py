@@ -1,7 +1,9 @@
 """Results as Markdown tables and a chart."""
 
+import math
 import platform
 import re
+import statistics
 import tomllib
 from collections.abc import Callable
 from importlib.metadata import distributions
@@ -101,6 +103,22 @@ def _tables(rows: list[Row], cells: Callable[[Row], dict[str, str]]) -> str:
 
 def ratio_tables(rows: list[Row]) -> str:
     return _tables(rows, _ratio_cells)
+
+
+def worst_ratios(rows: list[Row]) -> str:
+    """Of the jobs that take simkern over a millisecond; all the times, if no peer has run."""
+    raced = [row for row in rows if _is_complete(row)]
+    if not raced:
+        return ratio_tables(rows)
+    slow = [row for row in raced if row["results"][OURS]["seconds"] > 1e-3]
+    slow.sort(key=lambda row: _ratio(row, _peers(row)[0]))
+    ratios = [_ratio(row, _peers(row)[0]) for row in slow]
+    n_slower = sum(ratio < 1 for ratio in ratios)
+    return (
+        f"{ratio_tables(slow[: n_slower + 10])}\nOf {len(raced)} jobs with a peer, {len(slow)} take over "
+        f"a millisecond. {n_slower} of those are slower than a peer, and "
+        f"their median ratio is {_figure(statistics.median(ratios or [math.nan]))}x."
+    )
 
 
 def _versions() -> str:

@@ -25,29 +25,30 @@ def as_euclidean(job):
     return unit(_floats(job.X), job.metric), unit(_floats(job.Y), job.metric)
 
 
-def _faiss_rows(faiss, rows, metric):
+def faiss_rows(faiss, rows, metric):
     if metric != "cosine":
-        return unit(np.asarray(rows, dtype=np.float32), metric)
-    rows = rows.astype(np.float32)
+        return unit(np.ascontiguousarray(rows, dtype=np.float32), metric)
+    rows = rows.astype(np.float32, order="C")
     faiss.normalize_L2(rows)
     return rows
 
 
 def _faiss_metric(faiss, metric):
     kinds = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
+    kinds["chebyshev"] = faiss.METRIC_Linf
     return kinds.get(metric, faiss.METRIC_INNER_PRODUCT)
 
 
 def faiss_knn(faiss, job):
     if job.packed:
         return faiss.knn_hamming(job.X, job.Y, job.k)[1]
-    X, Y = (_faiss_rows(faiss, rows, job.metric) for rows in (job.X, job.Y))
+    X, Y = (faiss_rows(faiss, rows, job.metric) for rows in (job.X, job.Y))
     return faiss.knn(X, Y, job.k, _faiss_metric(faiss, job.metric))[1]
 
 
 def faiss_index(faiss, job):
     index = faiss.IndexFlat(job.Y.shape[1], _faiss_metric(faiss, job.metric))
-    index.add(_faiss_rows(faiss, job.Y, job.metric))
+    index.add(faiss_rows(faiss, job.Y, job.metric))
     return index
 
 
@@ -65,7 +66,7 @@ def faiss_shards(faiss, job):
 
 def faiss_radius(faiss, job):
     """Through the functions under `range_search`, which spare it a copy of Y."""
-    X, Y = (_faiss_rows(faiss, rows, job.metric) for rows in (job.X, job.Y))
+    X, Y = (faiss_rows(faiss, rows, job.metric) for rows in (job.X, job.Y))
     if job.metric == "manhattan":
         offsets, _, indices = faiss_index(faiss, job).range_search(X, job.radius)
         return np.split(indices, offsets[1:-1].astype(int))
@@ -87,7 +88,9 @@ def _fitted(neighbors, job, algorithm):
 
 def sklearn_knn(neighbors, job):
     """Also for scikit-learn-intelex. Its Euclidean search is far faster than its cosine."""
-    X, model = _fitted(neighbors, job, "kd_tree" if job.X.shape[1] <= 8 else "brute")
+    X, model = _fitted(
+        neighbors, job, "kd_tree" if job.X.shape[1] <= 8 and not job.sparse else "brute"
+    )
     return model.kneighbors(X, job.k)[1]
 
 
@@ -129,19 +132,19 @@ def _blocks(X, Y):
     return np.array_split(X, -(-len(X) // max(64, 2**24 // len(Y))))
 
 
-def _largest(scores, k):
+def largest(scores, k):
     """In order, as every other contestant gives them."""
     top = np.argpartition(scores, -k)[..., -k:]
     return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, -1)), -1)
 
 
 def numpy_query(index, query, k):
-    return _largest(numpy_scores(index, query), k)
+    return largest(numpy_scores(index, query), k)
 
 
 def numpy_knn(np, job):
     index, X = numpy_index(np, job), unit(_floats(job.X), job.metric)
-    return np.vstack([_largest(numpy_scores(index, block), job.k) for block in _blocks(X, job.Y)])
+    return np.vstack([largest(numpy_scores(index, block), job.k) for block in _blocks(X, job.Y)])
 
 
 def numpy_jaccard(np, job):
@@ -151,7 +154,7 @@ def numpy_jaccard(np, job):
         # The intersection over the sum of the sizes ranks rows as Jaccard's ratio does.
         scores = block @ Y.T
         scores /= block.sum(axis=1)[:, None] + sizes
-        found.append(_largest(scores, job.k))
+        found.append(largest(scores, job.k))
     return np.vstack(found)
 
 

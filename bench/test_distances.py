@@ -22,8 +22,8 @@ from bench.inputs import (
 from bench.reference import check_matrix
 
 F32, F64 = "float32", "float64"
-KERNELS = ("linear", "rbf", "poly", "laplacian")
-PRODUCTS = ("euclidean", "cosine", "linear", "rbf", "poly")
+KERNELS = ("linear", "rbf", "poly", "sigmoid", "laplacian")
+PRODUCTS = ("euclidean", "sqeuclidean", "cosine", "correlation", "negative_dot", *KERNELS[:-1])
 ORDERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf, "hamming": 0, "minkowski": None}
 CATEGORIES = Source("categories 100", lambda n: data.gaussian(n, 100).round())
 INKED = Source("Fashion-MNIST > 127", lambda n: data.fashion_mnist()[:n] > 127)
@@ -148,20 +148,25 @@ def matmul_recipe(np, job):
     X, Y, gamma = unit(job.X, job.metric), unit(job.Y, job.metric), 1 / job.X.shape[1]
     if job.metric == "linear":
         return X @ Y.T
-    if job.metric == "cosine":
+    if job.metric == "negative_dot":
+        return -X @ Y.T if len(X) < len(Y) else X @ -Y.T
+    if job.metric in ("cosine", "correlation"):
         result = X @ Y.T
         return np.subtract(1, result, out=result)
-    if job.metric == "poly":
+    if job.metric in ("poly", "sigmoid"):
         result = (gamma * X) @ Y.T
         result += 1
+        if job.metric == "sigmoid":
+            return np.tanh(result, out=result)
         return np.multiply(result, np.square(result), out=result)
-    scale = 1 if job.metric == "euclidean" else -gamma
+    scale = -gamma if job.metric == "rbf" else 1
     result = (-2 * scale * X) @ Y.T
     result += scale * squares(X)[:, None]
     result += scale * squares(Y)
     if job.metric == "rbf":
         return np.exp(result, out=result)
-    return np.sqrt(np.maximum(result, 0, out=result), out=result)
+    np.maximum(result, 0, out=result)
+    return np.sqrt(result, out=result) if job.metric == "euclidean" else result
 
 
 def scikit_learn(metrics, job, n_jobs=None):
@@ -169,9 +174,12 @@ def scikit_learn(metrics, job, n_jobs=None):
     return compute(job.X, job.Y, metric=job.metric, n_jobs=n_jobs, **power(job))
 
 
+def scipy_name(job):
+    return "cityblock" if job.metric == "manhattan" else job.metric
+
+
 def scipy_cdist(distance, job):
-    metric = "cityblock" if job.metric == "manhattan" else job.metric
-    return distance.cdist(job.X, job.Y, metric, **power(job))
+    return distance.cdist(job.X, job.Y, scipy_name(job), **power(job))
 
 
 def faiss_pairwise(faiss, job):
@@ -206,6 +214,10 @@ def dense(*metrics, dtype=None):
     )
 
 
+def suits_sklearn(case):
+    return not case.packed and case.metric != "negative_dot"
+
+
 CONTESTANTS = [
     Contestant(OURS, "simkern", ours),
     Contestant("NumPy", "numpy", matmul_recipe, takes=dense(*PRODUCTS)),
@@ -224,21 +236,21 @@ CONTESTANTS = [
         "scikit-learn, n_jobs",
         "sklearn.metrics",
         partial(scikit_learn, n_jobs=THREADS),
-        takes=lambda case: not case.packed,
+        takes=suits_sklearn,
         trial=True,
     ),
     Contestant(
         "scikit-learn",
         "sklearn.metrics",
         scikit_learn,
-        takes=lambda case: not case.packed,
+        takes=suits_sklearn,
         trial=True,
     ),
     Contestant(
         "SciPy",
         "scipy.spatial.distance",
         scipy_cdist,
-        takes=dense(*ORDERS, "cosine", "jaccard"),
+        takes=dense(*ORDERS, "sqeuclidean", "cosine", "correlation", "jaccard"),
         trial=True,
     ),
 ]

@@ -109,7 +109,7 @@ def check_predictions(job, predicted):
     """Against a sample of scikit-learn's predictions, which may break ties another way."""
     model = fit(pytest.importorskip("sklearn.neighbors"), job, algorithm="brute")
     expected = model.predict(job.X[:200])
-    share = np.isclose(predicted[:200], expected).mean()
+    share = np.isclose(predicted[:200], expected, equal_nan=True).mean()
     return None if share >= 0.98 else f"{share:.0%} agree with brute force"
 
 

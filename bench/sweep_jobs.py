@@ -1,0 +1,327 @@
+"""Draws the sweep's jobs. Each is a function of its id, and takes simkern some 1 to 50 ms."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bench import data, reference, test_estimators, test_sets, test_text
+from bench import sweep_peers as peers
+from bench.harness import OURS, THREADS, Check, Contestant, Job
+from bench.set_data import as_lists, near_copies
+from bench.sweep_rows import (
+    DTYPES,
+    FLOATS,
+    MOST_VALUES,
+    Dice,
+    draw_form,
+    laid_out,
+    plain_rows,
+)
+from bench.test_distances import KERNELS
+
+METRICS = {"euclidean": 8, "cosine": 5, "manhattan": 3, "negative_dot": 2, "sqeuclidean": 1}
+METRICS |= {"chebyshev": 1, "minkowski": 1, "hamming": 1.5, "jaccard": 1.5, "correlation": 1}
+METRICS |= {"haversine": 0.5}
+STORAGES = {"dense": 7, "sparse": 2, "mixed": 1}
+MOST_ROWS, MOST_COLUMNS = 10**6, 10**5
+LEAST_COST, MOST_COST = 1e6, 2e7  # roughly, in nanoseconds
+
+
+class Drawn(NamedTuple):
+    name: str
+    case: Job  # what `Contestant.takes` reads
+    load: Callable[[float], Job]  # the job, cut down to about this share of its work
+    contestants: list[Contestant]
+    check: Check
+
+
+def _draw_rows(dice, function, metrics, dtypes, storages, relation, searches):
+    """A case with rows of one form, whose `relation` is "two inputs", "one input" or "paired"."""
+    while True:
+        metric, storage, dtype = dice.pick(metrics), dice.pick(storages), dice.pick(dtypes)
+        if metric in ("hamming", "jaccard") and dice.chance(0.4):
+            storage = "packed"
+        least_width = {"cosine": 2, "correlation": 5}.get(metric, 1)
+        width = 2 if metric == "haversine" else dice.size(least_width, MOST_COLUMNS)
+        form, n_y = draw_form(dice, storage, dtype, width), dice.size(1, MOST_ROWS)
+        n_x = dice.size(1, MOST_ROWS) if relation == "two inputs" else n_y
+        if relation == "one input":
+            form = form._replace(layouts=form.layouts[1:] * 2)
+        k = min(n_y, dice.pick([1, 5, 10, dice.size(1, 1000), dice.size(1, n_y), n_y]))
+        n_pairs = n_x if relation == "paired" else n_x * n_y
+        n_results = n_x * k if searches else n_pairs
+        column_cost = 0.3 if metric == "minkowski" else 0.001 if form.packed else 0.015
+        cost = 0.3 * form.load(n_x, n_y) + n_results * (40 if searches else 1.5)
+        cost += n_pairs * (0.1 + column_cost * math.sqrt(form.n_entries * form.width))
+        fits_dense = (n_x + n_y) * form.width <= 2 * MOST_VALUES
+        if (
+            LEAST_COST < cost < MOST_COST
+            and max(form.load(n_x, n_y), n_results) <= MOST_VALUES
+            and (fits_dense or form.packed or metric in peers.SPARSE_METRICS)
+            and (metric not in ("haversine", *KERNELS) or dtype in FLOATS)
+            and (metric not in ("cosine", "correlation") or dtype != "bool")
+            and (metric != "negative_dot" or relation != "one input")
+        ):
+            break
+    p = dice.pick([1.5, 3, 4]) if metric == "minkowski" else None
+    case = Job(metric=metric, p=p, k=k, dtype=form.dtype, width=form.width, n_checked=2)
+    vars(case).update(packed=form.packed, sparse=form.sparse)
+    vars(case).update(fits_dense=fits_dense, searches=searches)
+
+    def load(share):
+        counts = [n_x, n_y]
+        if relation == "two inputs":
+            longer = int(n_x < 64 and n_x < n_y)
+            counts[longer] = math.ceil(counts[longer] * share)
+        else:
+            counts = [math.ceil(n_x * (share if relation == "paired" else share**0.5))] * 2
+        X = Y = plain_rows(form, metric, counts[0], 0)
+        if relation != "one input":
+            Y = plain_rows(form, metric, counts[1], 1)
+        job = Job(**vars(case) | {"k": min(k, counts[1])})
+        job.plain = Job(**vars(job), X=X, Y=Y)  # for the checks
+        job.X = laid_out(X, form.layouts[0])
+        job.Y = job.X if Y is X else laid_out(Y, form.layouts[1])
+        return job
+
+    shape = f"{n_x:,} × {n_y:,}" if relation == "two inputs" else f"{n_x:,} rows"
+    settings = "".join(f" {n}={value}" for n, value in (("p", p), ("k", searches and k)) if value)
+    return f"{function}, {metric}{settings}, {shape}, {form}", case, load
+
+
+def _with_radius(load):
+    """A radius that takes in about k rows, and lies between the distances of two."""
+    radii = []
+
+    def load_with_radius(share):
+        job = load(share)
+        if not radii:
+            distances = reference.sample(job.plain)[1][0]
+            nearest = np.partition(distances, job.k - 1)[job.k - 1]
+            beyond = distances[distances > nearest + 1e-4 * abs(nearest)]
+            radii.append(float(nearest + beyond.min(initial=nearest + 1)) / 2)
+        job.radius = job.plain.radius = radii[0]
+        return job
+
+    return load_with_radius
+
+
+def rows_job(contestants, check, *, metrics=METRICS, relations=None, searches=False, **options):
+    def draw(dice, function):
+        relation = dice.pick(relations or {"two inputs": 4, "one input": 1})
+        dtypes, storages = options.get("dtypes", DTYPES), options.get("storages", STORAGES)
+        name, case, load = _draw_rows(dice, function, metrics, dtypes, storages, relation, searches)
+        load = _with_radius(load) if options.get("by_radius") else load
+        return Drawn(name, case, load, contestants, lambda job, answer: check(job.plain, answer))
+
+    return draw
+
+
+def _with_targets(load, function):
+    def load_with_targets(share):
+        job = load(share)
+        targets = np.arange(job.plain.Y.shape[0])
+        job.y = np.sin(targets) if "Regressor" in function else targets % 7
+        job.estimator, job.settings = function, {"metric": job.metric}
+        job.settings |= {"radius": job.radius} if hasattr(job, "radius") else {"n_neighbors": job.k}
+        if function == "RadiusNeighborsClassifier":
+            job.settings["outlier_label"] = "most_frequent"
+        if "Transformer" in function:
+            job.settings["mode"] = "connectivity"
+        vars(job.plain).update(y=job.y, estimator=function, settings=job.settings)
+        return job
+
+    return load_with_targets
+
+
+def estimator_job(use, check, read=lambda answer: answer, relation="two inputs", **options):
+    """`use(library, job, n_jobs=...)` is run with simkern's module and with scikit-learn's."""
+    contestants = [
+        Contestant(OURS, "simkern.neighbors", use, read=read),
+        Contestant("scikit-learn", "sklearn.neighbors", use, read=read),
+        Contestant(
+            "scikit-learn, n_jobs", "sklearn.neighbors", partial(use, n_jobs=THREADS), read=read
+        ),
+    ]
+    metrics = {"euclidean": 5, "manhattan": 1, "cosine": 1}
+    options |= {"metrics": metrics, "relations": [relation], "dtypes": FLOATS, "searches": True}
+    draw_rows = rows_job(contestants, check, **options)
+
+    def draw(dice, function):
+        drawn = draw_rows(dice, function)
+        return drawn._replace(load=_with_targets(drawn.load, function))
+
+    return draw
+
+
+def _calling(method):
+    return lambda lib, job, **options: getattr(test_estimators.fit(lib, job, **options), method)(
+        job.X
+    )
+
+
+def _graph(library, job, **options):
+    return getattr(library, job.estimator)(job.X, **job.settings, include_self=True, **options)
+
+
+def _check_predictions(job, predicted):
+    """Not where neighbours tie, since scikit-learn may then choose others."""
+    nearest = np.sort(reference.sample(job)[1])[:, job.k - 1 : job.k + 1]
+    if not hasattr(job, "radius") and (np.diff(nearest) <= 1e-5 * nearest[:, :1]).any():
+        return None
+    rows = reference.sample(job)[0]
+    return test_estimators.check_predictions(Job(**vars(job) | {"X": job.X[rows]}), predicted[rows])
+
+
+class _Lists:
+    """The columns of each row of a graph."""
+
+    def __init__(self, graph):
+        self.graph = graph
+
+    def __getitem__(self, row):
+        return self.graph.indices[self.graph.indptr[row] : self.graph.indptr[row + 1]]
+
+
+def _nearest_in(graph):
+    return None, _Lists(graph)
+
+
+def _choosing_job(dice, function):
+    n_rows, width = dice.size(50, 600), dice.size(1, 200)
+    rows = data.gaussian(n_rows, width)
+    job = Job(Y=rows, y=np.arange(n_rows) % 3, estimator=function.removesuffix("CV"))
+    contestants = [
+        Contestant(OURS, "simkern.neighbors", test_estimators.choose),
+        Contestant("GridSearchCV", "sklearn.model_selection", test_estimators.grid_search),
+    ]
+    name = f"{function}, {n_rows:,} rows, {width:,} columns"
+    return Drawn(name, job, lambda share: job, contestants, test_estimators.check_scores)
+
+
+def _draw_sets(dice, most_members):
+    while True:
+        n_sets, size = dice.size(2, MOST_ROWS), dice.size(1, MOST_COLUMNS)
+        if most_members / 20 < n_sets * (size + 30) < most_members:
+            break
+    name = f"{n_sets:,} sets of {size:,}"
+    return name, lambda share: near_copies(2 + int(n_sets * share), size)
+
+
+def _sketch_job(dice, function):
+    tokens = dice.chance(0.3)
+    name, sets = _draw_sets(dice, 3e5 if tokens else 2e6)
+
+    def load(share):
+        X = sets(share)
+        return Job(X=[list(map(str, row)) for row in as_lists(X)] if tokens else X, tokens=tokens)
+
+    contestants = test_sets.SKETCHERS.copy()
+    if function == "MinHasher":
+        contestants[0] = Contestant(
+            OURS, "simkern.preprocessing", lambda lib, job: lib.MinHasher().fit_transform(job.X)
+        )
+    name = f"{function}, {name}{', strings' * tokens}"
+    return Drawn(name, Job(tokens=tokens), load, contestants, test_sets.check_signatures)
+
+
+def _lsh_index(simkern, job):
+    index = simkern.LSHIndex(job.threshold, recall=job.recall)
+    index.add(job.X)
+    return index.query(job.X)
+
+
+def _join_job(dice, function):
+    name, sets = _draw_sets(dice, 5e5)
+    is_exact = function == "similar_pairs" and dice.chance(0.3)
+    case = Job(threshold=dice.pick([0.5, 0.7, 0.9]), recall=1) if is_exact else None
+    case = case or Job(**test_sets.LSH_OPTIONS)
+    ours, *others = test_sets.EXACT_JOINERS if is_exact else test_sets.LSH_JOINERS
+    contestants = [replace(ours, run=_lsh_index) if function == "LSHIndex" else ours, *others]
+    return Drawn(
+        f"{function}, {name}, at {case.threshold}, recall {case.recall}",
+        case,
+        lambda share: Job(**vars(case), X=sets(share)),
+        contestants,
+        test_sets.check_pairs,
+    )
+
+
+def text_job(contestants, check, corpora, most_characters):
+    def draw(dice, function):
+        corpus, n_characters = dice.pick(corpora), dice.size(most_characters // 30, most_characters)
+        texts = data.texts(corpus)
+        n_texts = 2 + int(np.searchsorted(np.cumsum(list(map(len, texts))), n_characters))
+        case = Job(k=dice.pick([1, 10]), choices=None, scoring="tfidf")
+
+        def load(share):
+            some = texts[: 20 + int(n_texts * share)]
+            return Job(**vars(case), X=some + some[:5])
+
+        return Drawn(f"{function}, {n_texts:,} of {corpus}", case, load, contestants, check)
+
+    return draw
+
+
+def _check_first_scores(job, scores):
+    expected = test_text.tfidf_scores(test_text.tfidf_index(None, job), job.X[:3])
+    return None if np.allclose(scores(job.X[:3]), expected, atol=1e-5) else "other scores"
+
+
+_predict = _calling("predict")
+_NEAREST, _WITHIN = reference.check_neighbors, reference.check_radius
+_ONE = {"relation": "one input"}
+# How often each function is drawn, and how its jobs are.
+FUNCTIONS: dict[str, tuple[float, Callable[[Dice, str], Drawn]]] = {
+    "pairwise_distances": (20, rows_job(peers.MATRIX, reference.check_matrix)),
+    "pairwise_kernels": (6, rows_job(peers.MATRIX, reference.check_matrix, metrics=KERNELS)),
+    "pdist": (6, rows_job(peers.CONDENSED, reference.check_matrix, relations=["one input"])),
+    "paired_distances": (6, rows_job(
+        peers.PAIRED, reference.check_paired, relations=["paired"],
+        metrics=METRICS | {"haversine": 0},
+    )),
+    "knn": (24, rows_job(peers.NEAREST, _NEAREST, searches=True)),
+    "radius_neighbors": (8, rows_job(peers.WITHIN, _WITHIN, searches=True, by_radius=True)),
+    "Index.search": (8, rows_job(
+        peers.INDEX, _NEAREST, searches=True, relations=["two inputs"], storages=["dense"],
+        metrics=["euclidean", "cosine", "manhattan", "negative_dot"],
+    )),
+    "NearestNeighbors": (1, estimator_job(
+        _calling("kneighbors"), _NEAREST, lambda found: (None, found[1])
+    )),
+    "KNeighborsClassifier": (2, estimator_job(_predict, _check_predictions)),
+    "KNeighborsRegressor": (1, estimator_job(_predict, _check_predictions)),
+    "KNeighborsTransformer": (1, estimator_job(_calling("transform"), _NEAREST, _nearest_in)),
+    "kneighbors_graph": (1, estimator_job(_graph, _NEAREST, _nearest_in, **_ONE)),
+    "RadiusNeighborsClassifier": (1, estimator_job(_predict, _check_predictions, by_radius=True)),
+    "RadiusNeighborsRegressor": (1, estimator_job(_predict, _check_predictions, by_radius=True)),
+    "RadiusNeighborsTransformer": (1, estimator_job(
+        _calling("transform"), _WITHIN, _Lists, by_radius=True
+    )),
+    "radius_neighbors_graph": (1, estimator_job(_graph, _WITHIN, _Lists, by_radius=True, **_ONE)),
+    "KNeighborsClassifierCV": (0.1, _choosing_job),
+    "KNeighborsRegressorCV": (0.1, _choosing_job),
+    "minhash": (2.5, _sketch_job),
+    "MinHasher": (0.5, _sketch_job),
+    "similar_pairs": (2, _join_job),
+    "LSHIndex": (1, _join_job),
+    "find_duplicates": (0.7, text_job(
+        test_text.DEDUPLICATORS, test_text.check_duplicates, ["reuters", "verses"], 2_000_000
+    )),
+    "match": (0.7, text_job(
+        test_text.MATCHERS, test_text.check_matches, ["companies", "cities"], 100_000
+    )),
+    "TextIndex": (0.7, text_job(
+        test_text.BUILDERS, _check_first_scores, ["reuters", "verses"], 1_000_000
+    )),
+}  # fmt: skip
+
+
+def draw(seed: int, number: int) -> Drawn:
+    dice = Dice(seed, number)
+    function = dice.pick({name: weight for name, (weight, _) in FUNCTIONS.items()})
+    return FUNCTIONS[function][1](dice, function)
