@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn import config_context, get_config
 from sklearn import neighbors as theirs
 from sklearn.exceptions import EfficiencyWarning, NotFittedError
+from sklearn.utils._param_validation import InvalidParameterError
 
 from simkern import knn
 from simkern import neighbors as ours
@@ -280,7 +281,8 @@ COMPLAINTS = {
     "Unsupported mode": (ValueError, lambda m: fitted(m, RADIUS).radius_neighbors_graph(mode="")),
     "No neighbors found": (ValueError, lambda m: fitted(m, RADIUS).predict(X + 9)),
     "Got 1 for p": (ValueError, lambda m: m.kneighbors_graph(fitted(m), 2, p=1)),
-    "include_self": (ValueError, lambda m: m.kneighbors_graph(X, 2, include_self="yes")),
+    "include_self": (InvalidParameterError, lambda m: m.kneighbors_graph(X, 2, include_self=1)),
+    "'mode' parameter": (InvalidParameterError, lambda m: m.radius_neighbors_graph(X, 1, mode="")),
     "column-vector y": (UserWarning, lambda m: fitted(m, y=CODES[:, None])),
     "p is found in metric_params": (SyntaxWarning, lambda m: fitted(m, metric_params={"p": 3})),
     "0 < p < 1": (UserWarning, lambda m: fitted(m, p=0.5)),
@@ -293,6 +295,21 @@ def test_errors_and_warnings(words):
     for module in (theirs, ours):
         with pytest.raises(kind, match=words):  # warnings are errors here
             call(module)
+
+
+@over("radius", {"shared": -1e-9, "all": np.full(150, -1.0), "some": np.resize([-1, 1e-9], 150)})
+def test_nothing_is_within_a_negative_radius(radius):
+    assert_same(*(model.radius_neighbors(X, radius) for model in both("NearestNeighbors")))
+
+
+@over("metric", ["dice", "russellrao"])
+def test_boolean_metrics_take_floats_without_a_warning(metric):
+    rows = np.maximum(X, 0) + np.array([1, 0, 0, 0])
+    models = both("NearestNeighbors", rows, metric=metric, radius=0.3)
+    assert_same(*(model.kneighbors(rows)[0] for model in models))
+    assert_same(*(model.radius_neighbors_graph().sorted_indices().toarray() for model in models))
+    with pytest.raises(ValueError, match="NaN"):
+        models[0].kneighbors(rows * np.nan)
 
 
 def test_settings_that_make_no_sense_are_refused():

@@ -6,7 +6,7 @@ Each estimator derives from its namesake, and so has the installed version's par
 
 import warnings
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -246,16 +246,18 @@ class RadiusMixin(SearchMixin):
     def _within(self, X: Any, radius: Any = None) -> RadiusNeighbors:
         X, n_threads = self._queries(X), as_n_threads(self.n_jobs)
         radius = self.radius if radius is None else radius
-        if np.size(radius) == 1:
-            radius = np.asarray(radius).item()
-            return self._explaining(self._searcher.within, X, radius, n_threads)
         n_queries = self.n_samples_fit_ if X is None else X.shape[0]
-        if np.shape(radius) != (n_queries,):
+        is_shared = np.size(radius) == 1
+        if not is_shared and np.shape(radius) != (n_queries,):
             raise ValueError(f"radius must be a number, or one for each of {n_queries} queries")
-        distances, indices, offsets = self._explaining(
-            self._searcher.within, X, np.max(radius), n_threads
-        )
-        near = distances <= np.repeat(radius, np.diff(offsets))
+        widest = np.asarray(radius).item() if is_shared else np.max(radius)
+        # Below 0, as a k-th distance less a margin can be, scikit-learn's trees find nothing.
+        is_empty = isinstance(widest, Real) and widest < 0 and self.metric != "negative_dot"
+        found = self._explaining(self._searcher.within, X, 0 if is_empty else widest, n_threads)
+        if is_shared and not is_empty:
+            return found
+        distances, indices, offsets = found
+        near = distances <= (widest if is_shared else np.repeat(radius, np.diff(offsets)))
         return RadiusNeighbors(distances[near], indices[near], offsets_of(near)[offsets])
 
     def _ballots(self, X: Any) -> Ballots:

@@ -2,10 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn import neighbors
+from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 
 from simkern.neighbors._base import KNeighborsMixin, RadiusMixin
+
+_GRAPH_CONSTRAINTS = {
+    "mode": [StrOptions({"connectivity", "distance"})],
+    "include_self": ["boolean", StrOptions({"auto"})],
+}
 
 
 class NearestNeighbors(KNeighborsMixin, RadiusMixin, neighbors.NearestNeighbors):
@@ -64,8 +69,9 @@ def kneighbors_graph(
         Each row is ordered by distance, and keeps its zeros.
     """
     settings = {"metric": metric, "p": p, "metric_params": metric_params}
+    with_self = _includes_self(include_self, mode, "kneighbors_graph")
     model = _fitted(X, settings, n_neighbors=n_neighbors, n_jobs=n_jobs)
-    return model.kneighbors_graph(_queries(model, include_self, mode), n_neighbors, mode)
+    return model.kneighbors_graph(model._fit_X if with_self else None, n_neighbors, mode)
 
 
 def radius_neighbors_graph(
@@ -84,8 +90,9 @@ def radius_neighbors_graph(
     The other parameters and the result are those of `kneighbors_graph`.
     """
     settings = {"metric": metric, "p": p, "metric_params": metric_params}
+    with_self = _includes_self(include_self, mode, "radius_neighbors_graph")
     model = _fitted(X, settings, radius=radius, n_jobs=n_jobs)
-    return model.radius_neighbors_graph(_queries(model, include_self, mode), radius, mode)
+    return model.radius_neighbors_graph(model._fit_X if with_self else None, radius, mode)
 
 
 def _fitted(X: Any, settings: dict[str, Any], **parameters: Any) -> Any:
@@ -97,9 +104,7 @@ def _fitted(X: Any, settings: dict[str, Any], **parameters: Any) -> Any:
     return X
 
 
-def _queries(model: Any, include_self: bool | str, mode: str) -> Any:
-    if include_self == "auto":
-        include_self = mode == "connectivity"
-    if not isinstance(include_self, bool | np.bool_):
-        raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}")
-    return model._fit_X if include_self else None
+def _includes_self(include_self: bool | str, mode: str, caller: str) -> bool:
+    given = {"mode": mode, "include_self": include_self}
+    validate_parameter_constraints(_GRAPH_CONSTRAINTS, given, caller)
+    return mode == "connectivity" if include_self == "auto" else bool(include_self)

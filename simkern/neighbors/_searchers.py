@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import neighbors
+from sklearn.utils import assert_all_finite
 
 from simkern._index import BorrowingIndex
 from simkern._metrics import METRIC_NAMES, find_recipe
@@ -27,6 +28,8 @@ _SAFE_IN_TREES = (
     "sokalmichener",
     "sokalsneath",
 )
+# Its trees read these metrics' rows as sets, where its brute force warns that it must convert them.
+_OF_BOOLEANS = ("dice", "russellrao")
 _MOST_CANDIDATES = 1 << 22  # asked of scikit-learn at a time, to settle ties
 
 
@@ -85,11 +88,9 @@ class ForeignSearcher(Searcher):
             p=None,
             metric_params=parameters,
             n_jobs=n_jobs,
-        ).fit(rows)
-
-    @property
-    def rows(self) -> Any:
-        return self.model._fit_X
+        )
+        self.model.fit(self._as_read(rows))
+        self.rows = self.model._fit_X if metric == "precomputed" else rows
 
     def nearest(self, X: Any, k: int, n_threads: int | None) -> Neighbors:
         queries = self.rows if X is None else X
@@ -106,7 +107,7 @@ class ForeignSearcher(Searcher):
         return Neighbors(np.ascontiguousarray(distances, np.float64), self._checked(indices))
 
     def within(self, X: Any, radius: float, n_threads: int | None) -> RadiusNeighbors:
-        lists = self.model.radius_neighbors(X, radius)
+        lists = self.model.radius_neighbors(self._as_read(X), radius)
         counts = np.fromiter(map(len, lists[1]), np.int64)
         distances, indices = (np.concatenate(list(arrays)) for arrays in lists)
         order = np.lexsort((indices, distances, np.arange(len(counts)).repeat(counts)))
@@ -117,7 +118,7 @@ class ForeignSearcher(Searcher):
     def _in_order(self, X: Any, k: int, n_asked: int) -> Neighbors:
         """Asks for more neighbours until every row that ties with the k-th is among them."""
         n_rows = self.model.n_samples_fit_
-        distances, indices = self.model.kneighbors(X, min(n_asked, n_rows))
+        distances, indices = self.model.kneighbors(self._as_read(X), min(n_asked, n_rows))
         order = np.lexsort((indices, distances))
         distances, indices = (np.take_along_axis(a, order, 1) for a in (distances, indices))
         if n_asked < n_rows:
@@ -127,6 +128,12 @@ class ForeignSearcher(Searcher):
                 some = tied[start : start + step]
                 distances[some, :k], indices[some, :k] = self._in_order(X[some], k, 8 * n_asked)
         return Neighbors(distances[:, :k], indices[:, :k])
+
+    def _as_read(self, X: Any) -> Any:
+        if X is None or self.model.metric not in _OF_BOOLEANS:
+            return X
+        assert_all_finite(X, input_name="X")
+        return X.astype(bool, copy=False)
 
     def _checked(self, indices: Any) -> Any:
         """They may come straight from a graph that the caller made."""
