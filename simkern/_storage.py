@@ -85,7 +85,7 @@ def read_file(path: PathLike, kind: str, *, mapped: bool = False) -> Iterator[Co
             if header["kind"] != kind:
                 raise ValueError(f"its kind is {header['kind']}")
             yield Contents(header["metadata"], _read_arrays(file, header["arrays"], mapped))
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{name!r} is not a valid {kind} file: {cause}") from error
 

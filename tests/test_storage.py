@@ -96,6 +96,13 @@ def test_an_invalid_header_is_refused(path, entry):
         read(path)
 
 
+def test_a_header_nested_too_deeply_is_refused(path, monkeypatch):
+    monkeypatch.setattr(json, "dumps", lambda _: "[" * 200_000)
+    path.write_bytes(documented_bytes(None))
+    with pytest.raises(ValueError, match="not a valid Test file"):
+        read(path)
+
+
 def test_a_missing_entry_is_blamed_on_the_file(path):
     with pytest.raises(ValueError, match="it has no 'c'"), read_file(path, "Test") as contents:
         contents.arrays["c"]

@@ -218,6 +218,9 @@ def test_a_file_of_the_first_version_still_loads():
     ("name", "array"),
     [
         ("columns", np.int32([0, 5, 1])),
+        ("columns", np.int32([1, 0, 1])),
+        ("columns", np.int32([1, 1, 1])),
+        ("columns", np.float32([0, 1, 1])),
         ("offsets", np.int64([0, 2, 9])),
         ("words", np.uint64([4, 4])),
         ("values", np.float32([1, 1, 1])),

@@ -14,6 +14,8 @@ from simkern._row_arrays import checked_rows
 from simkern.text._signals import Floats, as_degrees, as_prominence
 from simkern.text._terms import Counts, stack
 
+_CSR_ARRAYS = ("values", "columns", "offsets")
+
 
 class Documents(NamedTuple):
     """Texts that were added together. Removed ones stay until the parts are merged."""
@@ -89,8 +91,9 @@ def from_arrays(
     vocabulary.count(Sets(np.array([0, len(words)], np.int64), words), True, n_threads)
     if len(vocabulary) != len(words):
         raise ValueError("it has a word twice")
-    named = {name: arrays[name].astype(np.int64) for name in ("offsets", "columns")}
-    rows = checked_rows(named | {"values": values}, len(words), n_threads)
+    rows = checked_rows({name: arrays[name] for name in _CSR_ARRAYS}, len(words), n_threads)
+    if rows.dtype != values.dtype:  # tidying has widened them
+        raise ValueError("the columns of a text do not rise")
     counts = Counts(rows.offsets.astype(np.int64), rows.columns.astype(np.int32), rows.values)
     ids = assign_ids(arrays["ids"], len(rows), (), 0)[0]
     return describe(ids, counts, arrays.get("prominence"), arrays.get("locations")), vocabulary
