@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 
-from simkern._cores import cpu_quota, threads_without_openmp
+from simkern._cores import cpu_quota, prepare_team, threads_without_openmp
 
 
 cdef extern from "platform.h" nogil:
@@ -80,6 +80,8 @@ cdef class Job:
 
     cdef int run(self, bint progress=False) except -1:
         cdef int n_workers = max(1, min(self.n_workers, self.n_tasks))
+        if HAS_OPENMP and n_workers > 1:
+            prepare_team(n_workers)
         self.cursors = <Cursor*>PyMem_Calloc(n_workers, sizeof(Cursor))
         if not self.cursors:
             raise MemoryError
@@ -172,6 +174,7 @@ def work_on_python_thread(Job job, double start, int worker):
 
 def release_threads():
     release_openmp_threads()
+    prepare_team(1)
 
 
 # A forked child inherits libgomp's pool but none of its threads, and would wait for them forever.
