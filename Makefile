@@ -6,13 +6,20 @@ PIP := $(BIN)/python -m pip install --quiet
 # cython-lint looks for pycodestyle on the path.
 lint: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test bench lint build clean
+.PHONY: demo test sanitize fuzz bench lint build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
 
 test: build .venv/test.group
 	$(BIN)/python -m pytest $(ARGS)
+
+# The tests under AddressSanitizer and UBSan, with GCC on Linux.
+sanitize: .venv/simkern.installed .venv/test.group
+	PYTHON=$(BIN)/python .ci/sanitized -m pytest --capture=sys $(ARGS)
+
+fuzz: .venv/simkern.installed .venv/test.group
+	PYTHON=$(BIN)/python .ci/sanitized -m tests.fuzz $(ARGS)
 
 bench: build .venv/bench.group
 	$(BIN)/python -m pytest bench -q $(ARGS)

@@ -26,6 +26,10 @@ COMMON_FLAGS = (
     if MSVC
     else ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 )
+# For `make sanitize`. The sanitizers' checks make -O3 very slow to compile.
+SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("SIMKERN_SANITIZE") == "1" else []
+if SANITIZERS:
+    COMMON_FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer"]
 # GCC keeps a tile in registers only if it may unroll the loops over it whole. Clang ignores this.
 KERNEL_FLAGS = [] if MSVC else ["--param=max-completely-peeled-insns=1000"]
 DIRECTIVES = {
@@ -50,7 +54,7 @@ def engine_extension(source: Path) -> Extension:
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         depends=[str(header) for header in ENGINE.glob("*.h")],
         extra_compile_args=COMMON_FLAGS + openmp,
-        extra_link_args=[] if MSVC else openmp,
+        extra_link_args=[] if MSVC else openmp + SANITIZERS,
     )
 
 
@@ -73,6 +77,7 @@ def kernel_extension(name: str, family, isa) -> Extension:
             *KERNEL_FLAGS,
             *(isa.msvc_flags if MSVC else isa.gcc_flags),
         ],
+        extra_link_args=SANITIZERS,
     )
 
 
