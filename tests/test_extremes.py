@@ -70,3 +70,12 @@ def test_a_gamma_beyond_float32():
 
 def test_the_last_condensed_position_of_70_000_rows():
     assert condensed_position(69_998, 69_999, 70_000) == 2_449_964_999
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_very_wide_copies_are_settled_a_slice_at_a_time(rng, dtype):
+    labels = np.arange(40) % 2
+    X = rng.random((2, 100_000)).astype(dtype)[labels]
+    found = pairwise_distances(X, np.concatenate([X, X[:24]]), "cosine")[:, :40]
+    assert_identical(found == 0, labels == labels[:, None])
+    assert np.ptp(found[found != 0]) == 0

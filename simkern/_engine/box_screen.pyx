@@ -167,11 +167,11 @@ cdef double box_query_cost(Metric metric, Py_ssize_t n_rows) noexcept:
     return min(400 + 40 * pow(1.9, metric.n_columns), 400 + 0.2 * n_rows * metric.n_columns)
 
 
-cdef Screen box_screen(Metric metric, Rows x, Tree tree):
+cdef Screen box_screen(Metric metric, Rows x, Tree tree, n_threads):
     cdef BoxScreen screen = BoxScreen.__new__(BoxScreen)
     screen.metric, screen.tree, screen.kernels = metric, tree, float_kernels(False)
     screen.on_sphere, screen.nearest_first = metric.form == SPHERE, True
-    screen.points = on_unit_sphere(x) if screen.on_sphere else x
+    screen.points = on_unit_sphere(x, n_threads) if screen.on_sphere else x
     screen.margin = 1 + 1e-12 * max(metric.terms.p, 1)
     screen.x_block, screen.y_block = 32, tree.levels[0].n_items
     screen.pair_cost = box_query_cost(metric, screen.y_block) / screen.y_block

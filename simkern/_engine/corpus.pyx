@@ -43,7 +43,7 @@ cdef class Corpus:
         method = choose(self, x)
         built = structure(self, method, n_threads)
         if method == "boxes":
-            screen = box_screen(self.metric, x, built)
+            screen = box_screen(self.metric, x, built, n_threads)
         elif method == "bits":
             screen = bit_screen(self.metric, built, x, n_threads)
         elif method == "bytes" and built is not None:
@@ -82,7 +82,7 @@ cdef object structure(Corpus corpus, str method, n_threads):
     if method in corpus.built or method == "plain":
         return corpus.built.get(method)
     if method == "boxes":
-        built = build_tree(on_unit_sphere(y) if metric.form == SPHERE else y, n_threads)
+        built = build_tree(on_unit_sphere(y, n_threads) if metric.form == SPHERE else y, n_threads)
     elif method == "bits":
         built = build_bit_panels(y, n_threads)
     elif method == "bytes":

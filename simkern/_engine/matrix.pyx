@@ -11,12 +11,14 @@ from simkern._engine.routes cimport matrix_blocks
 from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
-from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
 from simkern._engine.metric import FORMULAS
 
 cnp.import_array()
+
+cdef double SLICE_NANOSECONDS = 1e7
 
 
 cpdef inline Py_ssize_t condensed_position(Py_ssize_t i, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
@@ -27,10 +29,15 @@ cpdef inline Py_ssize_t condensed_position(Py_ssize_t i, Py_ssize_t j, Py_ssize_
 cdef struct Worker:
     Desk* desk
     void* narrowed
+    Scores scores  # of the strip in hand
+    char padding[128]
 
 
 cdef class Matrix(Job):
-    """A task is a block of X against a run of blocks of Y; a step is one strip of it."""
+    """A task is a block of X against a run of blocks of Y; a step is one strip of it.
+
+    Where a strip full of suspects would keep Ctrl-C waiting, it takes a step for each slice.
+    """
 
     cdef Blocks blocks
     cdef Finish function  # applied to the distances, for kernels
@@ -44,6 +51,7 @@ cdef class Matrix(Job):
     cdef Py_ssize_t column_stride
     cdef Py_ssize_t n_parts  # of Y
     cdef Py_ssize_t n_y_blocks
+    cdef Py_ssize_t n_slices  # of a strip
     cdef Py_ssize_t y_cut  # rows from here on are a block of their own
     cdef Worker* workers
 
@@ -62,29 +70,34 @@ cdef class Matrix(Job):
         return span_of(block, self.blocks.y_block, self.y_cut)
 
     cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
-        return self.y_blocks(task).count * ceil_div(self.x_rows(task).count, self.blocks.x_strip)
+        cdef Py_ssize_t n_strips = ceil_div(self.x_rows(task).count, self.blocks.x_strip)
+        return self.y_blocks(task).count * n_strips * self.n_slices
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t number = step % self.n_slices
+        step //= self.n_slices
         cdef Span x_rows = self.x_rows(task)
         cdef Py_ssize_t n_strips = ceil_div(x_rows.count, self.blocks.x_strip)
         cdef Span strip = span_of(step % n_strips, self.blocks.x_strip, x_rows.count)
         cdef Span y_rows = self.y_rows(self.y_blocks(task).start + step // n_strips)
-        cdef Scores scores
+        cdef Scores* scores = &self.workers[worker].scores
         cdef Block* block = &scores.block
         strip.start += x_rows.start
         if self.triangle and y_rows.start + y_rows.count <= strip.start:
             return OK
-        block[0] = Block(NULL, self.row_stride, strip.count, y_rows.count)
-        scores.destination = self.destination(strip.start, y_rows.start)
-        if self.can_finish_in_place(strip, y_rows):
-            block.values = <void*>scores.destination.rows
-        cdef Status status = self.blocks.compute(worker, x_rows, strip, y_rows, &scores)
-        if status != OK:
-            return status
-        if self.zero_diagonal:
-            self.clear_diagonal(block, strip.start - y_rows.start)
+        if number == 0:
+            block[0] = Block(NULL, self.row_stride, strip.count, y_rows.count)
+            scores.destination = self.destination(strip.start, y_rows.start)
+            if self.can_finish_in_place(strip, y_rows):
+                block.values = <void*>scores.destination.rows
+            if self.blocks.compute(worker, x_rows, strip, y_rows, scores) != OK:
+                return OUT_OF_MEMORY
+            if self.zero_diagonal:
+                self.clear_diagonal(block, strip.start - y_rows.start)
         if scores.has_suspects:
-            self.rescore(&self.workers[worker], block, strip.start, y_rows.start)
+            self.rescore(&self.workers[worker], number, strip.start, y_rows.start)
+        if number < self.n_slices - 1:
+            return OK
         if self.has_function:
             self.blocks.kernels.finish(&self.function, block, block)
         if self.blocks.kernels != self.target:
@@ -100,13 +113,18 @@ cdef class Matrix(Job):
             put(block.values, i * block.stride + i + shift, 0, self.blocks.kernels.dtype)
 
     cdef void rescore(
-        self, Worker* worker, Block* block, Py_ssize_t x_start, Py_ssize_t y_start
+        self, Worker* worker, Py_ssize_t number, Py_ssize_t x_start, Py_ssize_t y_start
     ) noexcept nogil:
+        """Settle the suspects of one slice."""
+        cdef Block block = worker.scores.block
+        cdef Py_ssize_t first = block.n_rows * number // self.n_slices
+        block.n_rows = block.n_rows * (number + 1) // self.n_slices - first
+        block.values = <char*>block.values + first * block.stride * self.blocks.kernels.itemsize
         cdef Suspects suspects
         cdef Py_ssize_t i, j
-        find_suspects(&suspects, block, self.blocks.kernels)
+        find_suspects(&suspects, &block, self.blocks.kernels)
         while next_suspect(&suspects):
-            i, j = x_start + suspects.i, y_start + suspects.j
+            i, j = x_start + first + suspects.i, y_start + suspects.j
             if j >= i or not self.triangle:
                 settle_suspect(&suspects, self.blocks.scorer.score(worker.desk, i, j))
 
@@ -211,12 +229,14 @@ cdef class Matrix(Job):
         cdef Blocks blocks = self.blocks
         cdef int worker
         blocks.allocate(self.n_workers)
+        cdef Py_ssize_t n_pairs = blocks.x_strip * blocks.y_block
         self.workers = <Worker*>blocks.arena.take(self.n_workers * sizeof(Worker))
         for worker in range(self.n_workers):
-            self.workers[worker] = Worker(
-                blocks.scorer.new_desk(),
-                blocks.arena.take(blocks.x_strip * blocks.y_block * sizeof(float)),
-            )
+            self.workers[worker].desk = blocks.scorer.new_desk()
+            self.workers[worker].narrowed = blocks.arena.take(n_pairs * sizeof(float))
+        self.n_slices = clamp(
+            <Py_ssize_t>(n_pairs * blocks.scorer.pair_cost / SLICE_NANOSECONDS), 1, blocks.x_strip
+        )
         return 0
 
 

@@ -42,4 +42,4 @@ cdef class Packer:
 
 
 cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_columns)
-cdef Rows on_unit_sphere(Rows rows)
+cdef Rows on_unit_sphere(Rows rows, n_threads)

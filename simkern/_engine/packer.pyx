@@ -1,11 +1,13 @@
 """Brings rows of any input into the precision and layout that a tile reads."""
 
 cimport numpy as cnp
-from libc.math cimport NAN
+from libc.math cimport NAN, cos, sin
 from libc.stdint cimport int32_t
 
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
-from simkern._engine.memory cimport clamp
+from simkern._engine.memory cimport ceil_div, clamp
+from simkern._engine.rows cimport span_of
+from simkern._engine.tasks cimport OK, Job, Status, count_workers
 
 import numpy as np
 
@@ -114,14 +116,37 @@ cdef class Packer:
             self.lanes.transpose(&staged, <char*>panels + place * self.lanes.itemsize, panel_rows)
 
 
-cdef Rows on_unit_sphere(Rows rows):
+cdef enum:
+    POINTS_PER_TASK = 1024
+
+
+cdef class Projection(Job):
+    cdef RowView view
+    cdef const FloatKernels* kernels
+    cdef double* points
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef double angles[POINTS_PER_TASK][2]
+        cdef Span rows = span_of(task, POINTS_PER_TASK, self.view.n_rows)
+        cdef double latitude, longitude, radius
+        cdef double* point
+        cdef Py_ssize_t i
+        self.kernels.gather(&self.view, rows, Span(0, 2), angles, 2)
+        for i in range(rows.count):
+            latitude, longitude = angles[i][0], angles[i][1]
+            point, radius = self.points + 3 * (rows.start + i), cos(latitude)
+            point[0], point[1] = radius * cos(longitude), radius * sin(longitude)
+            point[2] = sin(latitude)
+        return OK
+
+
+cdef Rows on_unit_sphere(Rows rows, n_threads):
     """Latitudes and longitudes as points in space."""
-    angles = np.empty((rows.view.n_rows, 2))
-    float_kernels(False).gather(
-        &rows.view, Span(0, rows.view.n_rows), Span(0, 2), cnp.PyArray_DATA(angles), 2
-    )
-    latitude, longitude = angles.T
-    radius = np.cos(latitude)
-    return Rows.dense(
-        np.column_stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)])
-    )
+    cdef cnp.ndarray points = np.empty((rows.view.n_rows, 3))
+    cdef Projection job = Projection.__new__(Projection)
+    job.view, job.kernels = rows.view, float_kernels(False)
+    job.points = <double*>cnp.PyArray_DATA(points)
+    job.n_tasks = ceil_div(rows.view.n_rows, POINTS_PER_TASK)
+    job.n_workers = count_workers(n_threads, 25.0 * rows.view.n_rows)
+    job.run()
+    return Rows.dense(points)

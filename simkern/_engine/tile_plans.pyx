@@ -44,7 +44,7 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
             narrow = (single or counts_fit) and metric.suits_float32(x, y)
         else:  # the values of X must not decide; its rows beyond Y's range become suspects
             narrow = single and x.dtype.char in "?bBhHef" and metric.suits_float32(y, y)
-        use_numbers(tiles, narrow, single, purpose)
+        use_numbers(tiles, narrow, single, purpose, n_threads)
 
     if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
         tiles.weights = metric.weights.astype(np.float32)
@@ -128,12 +128,14 @@ cdef int use_integer_keys(Tiles tiles, bint single, bint counts_fit) except -1:
     return tiles.pack_as(tiles.x.reinterpreted(dtype), tiles.y.reinterpreted(dtype), narrow, single)
 
 
-cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose) except -1:
+cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose, n_threads) except -1:
     cdef Metric metric = tiles.metric
     tiles.finish.checked = metric.terms.step != NOT_EQUAL
     if metric.form == SPHERE:
         tiles.finish.floor = 1e-6  # coordinates rounded to 1e-16 are too coarse for shorter chords
-        return tiles.pack_as(on_unit_sphere(tiles.x), on_unit_sphere(tiles.y), False, single)
+        return tiles.pack_as(
+            on_unit_sphere(tiles.x, n_threads), on_unit_sphere(tiles.y, n_threads), False, single
+        )
     tiles.pack_as(tiles.x, tiles.y, narrow, single)
     if metric.is_angular():
         tiles.x_packer.normalise(tiles.scorer.x)

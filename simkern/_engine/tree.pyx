@@ -5,6 +5,7 @@ but the last of a level is full and no pointers are needed. Equal values are cut
 which lets a search pass over the later copies of a repeated row.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
 from libc.string cimport memcpy
@@ -12,6 +13,7 @@ from libc.string cimport memcpy
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport ceil_div, round_up
 from simkern._engine.ordering cimport select
+from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport FAN_OUT, RowView, Span
 
@@ -125,16 +127,20 @@ cdef Tree new_tree(Py_ssize_t n_items, Py_ssize_t width):
 cdef Tree build_tree(Rows points, n_threads):
     """`points` has at least one row, and fewer than 2**32."""
     cdef const RowView* view = &points.view
-    cdef Py_ssize_t i, half, n = view.n_rows, width = view.n_columns
+    cdef Py_ssize_t i, half, piece, n = view.n_rows, width = view.n_columns
+    cdef Span rows
     cdef Order job = Order.__new__(Order)
     cdef Arena scratch = Arena()
     cdef double* values = <double*>scratch.take(n * width * sizeof(double))
     cdef int level
-    float_kernels(False).gather(view, Span(0, n), Span(0, width), values, width)
     job.tree, job.points = new_tree(n, width), values
     job.items = <uint64_t*>scratch.take(n * sizeof(uint64_t))
-    for i in range(n):
-        job.items[i] = i
+    for piece in range(ceil_div(n, SUBTREE_ROWS)):
+        rows = span_of(piece, SUBTREE_ROWS, n)
+        float_kernels(False).gather(view, rows, Span(0, width), values + rows.start * width, width)
+        for i in range(rows.start, rows.start + rows.count):
+            job.items[i] = i
+        PyErr_CheckSignals()
     job.n_workers = count_workers(n_threads, 50 * n)
 
     parts = [(0, n)]
