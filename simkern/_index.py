@@ -13,6 +13,7 @@ from simkern._engine.search import nearest, within
 from simkern._engine.tasks import count_workers
 from simkern._filters import NO_FILTER, Scope, as_filter
 from simkern._ids import ID_LIMIT, Ids, IdsLike, assign_ids, present_ids, remove_ids
+from simkern._locks import Guarded
 from simkern._metrics import as_metric, find_recipe
 from simkern._neighbor_lists import Neighbors, RadiusNeighbors, merge_nearest, merge_within
 from simkern._packed_bits import PackedBits
@@ -39,7 +40,7 @@ class _Snapshot(NamedTuple):
     next_id: int
 
 
-class Index:
+class Index(Guarded):
     """Rows prepared for many exact searches, which can be added to, removed from and saved.
 
     Searches give the answers of `knn` and `radius_neighbors`, with ids in place of positions.
@@ -70,7 +71,7 @@ class Index:
         self._metric_name, self._p = str(metric), None if p is None else float(p)
         self._w = None if w is None else as_numeric_array(w, "w").astype(np.float64)
         self._snapshot = _Snapshot(None, (), 0)
-        self._changing = threading.Lock()
+        self._guard_with(threading.Lock)
         if Y is not None:
             self._add(Y, "Y", ids, n_threads)
         elif ids is not None:

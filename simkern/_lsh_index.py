@@ -12,6 +12,7 @@ from simkern._engine.set_passes import sort_sets
 from simkern._engine.sets import Sets
 from simkern._engine.tasks import count_workers
 from simkern._ids import ID_LIMIT, IdsLike, assign_ids, present_ids, remove_ids
+from simkern._locks import Guarded
 from simkern._lsh_segments import Scheme, Segment, after_adding, after_removing
 from simkern._minhash import as_seed
 from simkern._parameters import as_integer
@@ -32,7 +33,7 @@ class _State(NamedTuple):
     n_columns: int | None  # of the first matrix that was added
 
 
-class LSHIndex:
+class LSHIndex(Guarded):
     """Sets that can be searched for those with a Jaccard similarity of at least `threshold`.
 
     The index keeps the sets and verifies every candidate, so similarities are exact and none is
@@ -66,7 +67,7 @@ class LSHIndex:
         options = [None, *bandings(threshold, self._recall, _MOST_SLOTS)]
         self._scheme = Scheme(threshold, options[-1], as_seed(seed))
         self._state = _State([], 0, None)
-        self._changing = threading.Lock()
+        self._guard_with(threading.Lock)
 
     def __len__(self) -> int:
         return sum(segment.ids.n_live for segment in self._state.segments)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from simkern._engine.tasks import count_workers
 from simkern._engine.terms import Vocabulary
 from simkern._ids import ID_LIMIT, IdsLike, assign_ids, remove_ids
+from simkern._locks import Guarded
 from simkern._parameters import as_integer
 from simkern._storage import Contents, PathLike, read_file, write_file
 from simkern.text._documents import Documents, describe, from_arrays, merged, to_arrays
@@ -25,7 +26,7 @@ _DEFAULT_WEIGHTS = {
 }
 
 
-class TextIndex:
+class TextIndex(Guarded):
     """A search engine: ranks texts by their words, prominence, location and a reader's history.
 
     Rankings are exact. Any number of threads may search; each search sees all of a change or none
@@ -61,7 +62,6 @@ class TextIndex:
     _next_id: int
     _n_dead_words: int  # those that no text had when the index was last weighed
     _ranker: Ranker | None  # None after a change
-    _changing: threading.RLock
 
     def __init__(
         self,
@@ -195,8 +195,8 @@ class TextIndex:
                 if not counts.n_texts:
                     return ids.all()
                 self._parts = []
-            self._parts.append(new)
             self._next_id, self._ranker = next_id, None
+            self._parts.append(new)  # last, so that Ctrl-C or a fork finds the index in order
         return ids.all()
 
     def remove(self, ids: IdsLike) -> None:
@@ -243,7 +243,7 @@ class TextIndex:
         self._scoring, self.weights_ = scoring, dict(_DEFAULT_WEIGHTS[scoring])
         self._vocabulary, self._n_dead_words, self._next_id = Vocabulary(), 0, 0
         self._parts, self._ranker = [], None
-        self._changing = threading.RLock()
+        self._guard_with(threading.RLock)
 
     def _restore(self, contents: Contents, n_threads: int | None) -> None:
         metadata, arrays = contents
