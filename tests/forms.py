@@ -1,5 +1,7 @@
 """The metrics, dtypes and storage forms that table-driven tests run over."""
 
+import os
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -20,6 +22,10 @@ WEIGHTED = (*P_NORMS, "hamming")
 FLOATS = ("float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
 DTYPES = ("float16", *FLOATS, *INTEGERS, "bool")
+
+on_demand = pytest.mark.skipif(
+    not os.environ.get("SIMKERN_LARGE"), reason="takes minutes and 11 GB; set SIMKERN_LARGE=1"
+)
 
 
 def over_metrics(*names):
