@@ -17,9 +17,10 @@ dask = pytest.importorskip("dask")
 
 import dask.array as da  # noqa: E402
 import dask.bag as db  # noqa: E402
+from dask.callbacks import Callback  # noqa: E402
 
 import simkern.dask as clustered  # noqa: E402
-from simkern.dask import _stages  # noqa: E402
+from simkern.dask import _groups  # noqa: E402
 from simkern.dask._graph import Graph  # noqa: E402
 from simkern.dask._shuffle import Records, shuffle  # noqa: E402
 
@@ -217,22 +218,93 @@ def test_series():
         clustered.find_duplicates(frame)
 
 
+def words(start, n, letter="w"):
+    return " ".join(f"{letter}{i}" for i in range(start, start + n))
+
+
+STEM = words(0, 100)
+# In each, one group holds much or all of the corpus.
+CROWDS = {
+    "exact join": (lambda: [f"{t} {words(0, 30)}" for t in corpus(600)], {"recall": 1}),
+    "low threshold": (lambda: corpus(600), {"threshold": 0.004, "size": 1}),
+    "template": (lambda: [f"{STEM} {words(i % 450 * 20, 20, 'x')}" for i in range(600)], {}),
+    "chain": (lambda: [words(i * 7 % 600 * 2, 60) for i in range(600)], {}),
+    "near-copies": (lambda: [f"{STEM} x{i}" for i in range(600)], {}),
+    "copied partitions": (lambda: [words(i % 50 * 40, 40) for i in range(600)], {}),
+    "no words": (lambda: ["?" * (i % 97) for i in range(600)], {}),
+}
+
+
+def characters_in(value):
+    if isinstance(value, list | tuple):
+        return sum(map(characters_in, value))
+    return len(value) if isinstance(value, str) else sum(map(len, getattr(value, "texts", 0) or ()))
+
+
+def most_held_by_a_task(lazy):
+    """The table, and the most characters that any task was given or gave back."""
+    held = [0]
+
+    def measure(key, result, graph, state, worker):
+        held.append(characters_in(result))
+
+    def measure_inputs(key, graph, state):
+        held.append(characters_in([state["cache"][need] for need in state["dependencies"][key]]))
+
+    with Callback(pretask=measure_inputs, posttask=measure):
+        return lazy.compute(optimize_graph=False), max(held)
+
+
 @pytest.mark.parametrize("linkage", ["representative", "connected"])
-def test_giant_groups_stay_where_they_are(monkeypatch, linkage):
-    stem = " ".join(f"w{i}" for i in range(100))
-    texts = [t for i in range(8000) for t in (f"{stem} x{i}", "quite another text", "")]
-    gathered, settle = [], _stages.settle
+@pytest.mark.parametrize("name", CROWDS)
+def test_a_task_holds_about_two_partitions(name, linkage):
+    texts, options = CROWDS[name][0](), CROWDS[name][1] | {"linkage": linkage}
+    found, held = most_held_by_a_task(
+        clustered.find_duplicates(bag_of(texts, range(50, 600, 50)), **options)
+    )
+    assert_same_table(found, text.find_duplicates(texts, **options))
+    largest = max(characters_in(texts[start : start + 50]) for start in range(0, 600, 50))
+    assert largest <= held <= 2.5 * largest < characters_in(texts) / 3
 
-    def watch(settings, undecided):
-        gathered.extend(undecided.texts)
-        return settle(settings, undecided)
 
-    monkeypatch.setattr(_stages, "settle", watch)
-    bag = bag_of(texts, range(0, len(texts), 5000))
-    found = clustered.find_duplicates(bag, linkage=linkage).compute()
-    assert_same_table(found, text.find_duplicates(texts, linkage=linkage))
-    assert found.keep.sum() == 3
-    assert len(gathered) < 10
+def test_blocks_are_even_in_characters_not_in_texts():
+    long = [f"{words(0, 1000)} {words(i * 200, 200, 'x')}" for i in range(20)]
+    texts = long + [f"y{i // 2}" for i in range(1600)]
+    lazy = clustered.find_duplicates(bag_of(texts, [*range(2, 20, 2), *range(20, 1620, 160)]))
+    found, held = most_held_by_a_task(lazy)
+    assert_same_table(found, text.find_duplicates(texts))
+    assert held <= 3 * characters_in(long[-2:])
+
+
+@pytest.mark.parametrize("linkage", ["representative", "connected"])
+def test_fewer_blocks_than_partitions(monkeypatch, linkage):
+    """As with hundreds of partitions, which would take long."""
+    assert _groups.count_blocks(4096) == 1024
+    monkeypatch.setattr(_groups, "count_blocks", lambda n_partitions: 3)
+    texts = CROWDS["chain"][0]() + corpus(300)
+    found = clustered.find_duplicates(bag_of(texts, range(100, 900, 100)), linkage=linkage)
+    assert_same_table(found.compute(), text.find_duplicates(texts, linkage=linkage))
+
+
+@pytest.mark.parametrize("linkage", ["representative", "connected"])
+@pytest.mark.parametrize("recall", [0.99, 1])
+def test_giant_groups_take_linear_work(monkeypatch, linkage, recall):
+    near_miss = f"{STEM} {words(0, 30, 'y')}"
+    texts = [near_miss, *(t for i in range(2000) for t in (f"{STEM} x{i}", "another text", ""))]
+    expected = text.find_duplicates(texts, linkage=linkage, recall=recall)
+    compared, original = [], text.find_duplicates
+
+    def count(texts, **options):
+        compared.append(len(texts))
+        return original(texts, **options)
+
+    monkeypatch.setattr(text, "find_duplicates", count)
+    bag = bag_of(texts, range(300, 6000, 300))
+    found = clustered.find_duplicates(bag, linkage=linkage, recall=recall).compute()
+    assert_same_table(found, expected)
+    assert found.keep.sum() == 4
+    # Each meets the near miss, the first of its kind, and perhaps the near miss again.
+    assert len(texts) <= sum(compared) < 3 * len(texts)
 
 
 def test_tasks_use_one_thread_unless_told(rows, monkeypatch):
@@ -261,10 +333,10 @@ def test_cluster_of_processes_survives_a_killed_worker(rows, tmp_path):
     marker = tmp_path / "killed"
 
     class KillOnce(distributed.WorkerPlugin):
-        """Ends its own process abruptly, when half the stages are done."""
+        """Ends its own process abruptly, when the texts have been dealt out."""
 
         def transition(self, key, start, finish, **kwargs):
-            if finish == "executing" and key[0].startswith("verify"):
+            if finish == "executing" and key[0].startswith("settle"):
                 try:
                     marker.touch(exist_ok=False)
                 except FileExistsError:

@@ -1,15 +1,16 @@
-"""The graph of deduplication. `_stages` has its tasks."""
+"""The graph of deduplication. `_groups` and `_blocks` have its tasks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, product
 from typing import Any
 
 import dask
 import numpy as np
 
 from simkern import text
-from simkern.dask import _stages as stages
-from simkern.dask._graph import Graph, threads_per_task, warn_of_progress
+from simkern.dask import _blocks, _groups
+from simkern.dask._graph import Graph, Ref, threads_per_task, warn_of_progress
 from simkern.dask._shuffle import shuffle
 from simkern.text._duplicates import Duplicates
 
@@ -64,7 +65,7 @@ def find_duplicates(
     """
     if not hasattr(texts, "map_partitions") or getattr(texts, "ndim", 1) != 1:
         raise TypeError(f"texts must be a Dask bag or series, not a {type(texts).__name__}")
-    settings = stages.Settings(
+    settings = _groups.Settings(
         threshold, size, unit, recall, seed, linkage, threads_per_task(n_threads)
     )
     text.find_duplicates([], **vars(settings))  # to check them
@@ -73,31 +74,29 @@ def find_duplicates(
     graph = Graph()
     call = graph.call
     parts = [
-        call(stages.read, part, number)
+        call(_groups.read, part, number)
         for number, part in enumerate(graph.include(texts.to_delayed()))
     ]
+    sketches = [call(_groups.sketch, settings, part) for part in parts]
+    keys, lengths = ([graph.item(sketch, i) for sketch in sketches] for i in range(2))
+    edges = [call(_groups.chain, buckets) for buckets in shuffle(graph, keys)]
+    edges = [call(_groups.thin, records) for records in shuffle(graph, edges)]
+    plan = call(_groups.plan, edges, lengths)
+    routes = [graph.item(plan, number) for number in range(len(parts))]
+    whole, cut = (
+        shuffle(graph, [call(_groups.deal, *own, cut) for own in zip(parts, routes, strict=True)])
+        for cut in (False, True)
+    )
 
-    def each(stage: Any, *inputs: list[Any]) -> list[Any]:
-        return [call(stage, settings, *arguments) for arguments in zip(*inputs, strict=True)]
-
-    buckets = shuffle(graph, each(stages.sketch, parts))
-    candidates = each(stages.distinct, shuffle(graph, each(stages.pair, buckets)))
-    offers = shuffle(graph, each(stages.offer, parts, candidates))
-    plan = call(stages.group, *each(stages.verify, parts, candidates, offers))
-    plans = [graph.item(plan, number) for number in range(len(parts))]
-
-    heads = shuffle(graph, each(stages.announce, parts, plans))
-    followed = each(stages.follow, parts, plans, heads)
-    undecided = [graph.item(results, 1) for results in followed]
-    if linkage == "connected":
-        open_groups = call(stages.union, *(graph.item(results, 2) for results in followed))
-        undecided = [call(stages.narrow, records, open_groups) for records in undecided]
-    answers = shuffle(graph, each(stages.settle, shuffle(graph, undecided)))
-    starts = call(stages.count, *(call(len, part) for part in parts))
-    tables = [
-        call(stages.tabulate, starts, number, graph.item(followed[number], 0), answers[number])
-        for number in range(len(parts))
-    ]
+    verdicts = [[call(_blocks.settle, settings, block)] for block in whole]
+    cut = cut[: _groups.count_blocks(len(parts))]
+    stars = _stars(graph, replace(settings, linkage="representative"), cut)
+    pieces = _components(graph, settings, cut, stars) if linkage == "connected" else stars
+    for own, piece in zip(verdicts, pieces, strict=False):
+        own.append(piece)
+    answers = shuffle(graph, [call(_blocks.dropped, *own) for own in verdicts])
+    starts = call(_blocks.count, lengths)
+    tables = [call(_blocks.tabulate, starts, *own) for own in enumerate(answers)]
 
     chunks = [[math.nan] * len(parts)]
     dtypes = {"keep": bool, "representative": np.int64, "similarity": np.float64}
@@ -106,3 +105,35 @@ def find_duplicates(
         for column, (name, dtype) in enumerate(dtypes.items())
     )
     return LazyDuplicates(*columns)
+
+
+def _stars(graph: Graph, settings: _groups.Settings, blocks: list[Ref]) -> list[Ref]:
+    """The verdicts on the groups that are cut into `blocks`, with texts taken in order."""
+    settled: list[Ref] = []
+    offers: list[Ref] = []
+    for block in blocks:
+        verdicts = graph.call(_blocks.begin, block)
+        for offer in offers:
+            verdicts = graph.call(_blocks.follow, settings, block, verdicts, offer)
+        settled.append(graph.call(_blocks.settle, settings, block, verdicts))
+        offers.append(graph.call(_blocks.offer_kept, block, settled[-1]))
+    return settled
+
+
+def _components(
+    graph: Graph, settings: _groups.Settings, blocks: list[Ref], stars: list[Ref]
+) -> list[Ref]:
+    """The verdicts once the `stars` that any link joins are merged."""
+    call, pairs = graph.call, list(zip(blocks, stars, strict=True))
+    largest = call(_blocks.largest_stars, stars)
+    outsiders = [call(_blocks.offer_outsiders, *pair, largest) for pair in pairs]
+    edges = [None] * len(pairs)
+    for (j, pair), (i, offer) in product(enumerate(pairs), enumerate(outsiders)):
+        among = largest if i > j else None  # two outsiders need meet only once
+        edges[j] = call(_blocks.bridge, settings, *pair, edges[j], offer, among)
+    merged = call(_blocks.merge, edges, stars)
+    heads = [call(_blocks.offer_heads, block, merged) for block in blocks]
+    verdicts = stars.copy()
+    for i, j in combinations_with_replacement(range(len(blocks)), 2):
+        verdicts[j] = call(_blocks.rebase, settings, blocks[j], verdicts[j], merged, heads[i])
+    return verdicts

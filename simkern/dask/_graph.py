@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import dask.array
 import numpy as np
-from dask.task_spec import Alias, Task, TaskRef
+from dask.task_spec import Alias, List, Task, TaskRef
 from numpy.typing import DTypeLike
 
 Ref: TypeAlias = Any  # a TaskRef: it stands for the result of a task
@@ -29,6 +29,8 @@ class Graph:
         return [TaskRef(part.key) for part in parts]
 
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Ref:
+        """A list among `args` is one of `Ref`s."""
+        args = tuple(List(*arg) if type(arg) is list else arg for arg in args)
         key = f"{function.__name__.strip('_')}-{self._token}", len(self._tasks)
         self._tasks[key] = Task(key, function, *args, **kwargs)
         return TaskRef(key)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from simkern.dask._graph import Graph, Ref
 
 ROW_BITS = 32  # an id is its partition, followed by this many bits of row
+ROW_MASK = 2**ROW_BITS - 1
 _MOST_PIECES = 8  # that a partition is cut into at once
 
 
@@ -31,6 +32,9 @@ class Records:
     def take(self, order: NDArray[Any]) -> "Records":
         texts = None if self.texts is None else [self.texts[i] for i in order.tolist()]
         return Records(self.numbers.take(order, axis=1), texts)
+
+    def __len__(self) -> int:
+        return len(self.numbers.T)
 
     def __sizeof__(self) -> int:
         """By which Dask decides what to spill and where to run a task."""
