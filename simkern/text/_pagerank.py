@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from simkern._parameters import as_number
 from simkern._rows import RowsLike, as_rows
@@ -50,6 +49,8 @@ def pagerank(
         return np.empty(0)
     targets = concatenate(list(batches_of_rows(rows, n_threads)))
     shares = (damping / np.maximum(targets.sizes, 1)).repeat(targets.sizes)
+    from scipy.sparse import csr_array  # here, since it takes as long to import as all the rest
+
     flow = csr_array((shares, targets.members.astype(np.int64), targets.offsets), shape=(n, n)).T
 
     ranks, change = np.full(n, 1 / n), math.inf

@@ -1,14 +1,16 @@
 """Texts as sets of shingles."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from simkern._parameters import as_integer
 from simkern._set_input import concatenate
 from simkern.text._tokens import ALL_COLUMNS, read_shingles
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def shingles(
@@ -62,4 +64,6 @@ def shingles(
     index = np.int32 if max(width, len(sets.members)) < 2**31 else np.int64
     columns = sets.members.view(np.int64).astype(index, copy=False)
     arrays: Any = np.ones(len(columns), bool), columns, sets.offsets.astype(index, copy=False)
+    from scipy.sparse import csr_array  # here, since it takes as long to import as all the rest
+
     return csr_array(arrays, shape=(len(sets), width))
