@@ -264,10 +264,11 @@ def test_a_closed_pipe_costs_no_file_and_no_message():
     assert Page("page.html").texts["bdi"] == ["b", "a"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file whose name is not Unicode")
 def test_half_a_character_is_named_if_parquet_cannot_hold_it():
-    write_texts("a.jsonl", a="oak \ud800")
-    assert "out.parquet: 'oak \\ud800' is not Unicode" in error("match a.jsonl -o out.parquet")
-    assert os.listdir() == ["a.jsonl"]
+    write("docs/\udce9.txt", "oak")
+    assert "out.parquet: '\\udce9' is not Unicode" in error("match docs -o out.parquet")
+    assert os.listdir() == ["docs"]
 
 
 def test_without_the_extra():

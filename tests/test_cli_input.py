@@ -1,8 +1,12 @@
 """Files as people save them give the same result as clean ones, or an error with its place."""
 
+import csv
 import gzip
+import io
 import json
+import random
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +15,9 @@ from scipy import sparse
 from tests.cli_support import _in_temporary_folder, error, run, table, write  # noqa: F401
 
 pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+
+from simkern.cli import _files  # noqa: E402
+from simkern.cli._records import Records  # noqa: E402
 
 RECORDS = [["007", 'Thé "vert", Ltd'], ["1.10", "the\nvert; ltd"]]
 CLEAN = 'id,text\n007,"Thé ""vert"", Ltd"\n1.10,"the\nvert; ltd"\n'
@@ -98,17 +105,69 @@ def test_files_of_one_name_in_two_folders_have_two_ids():
         ("a.csv", b"text\n" + b"oak\n" * 9000 + b"\xe9\n", "line 9002: not utf-8"),
         ("a.jsonl", LINES + '\n{"text": "oa', "line 3: not JSON"),
         ("a.jsonl", LINES + '\n{"body": "oak"}', "line 3: no column 'text'"),
-        ("a.jsonl", '{"text": ["oak"]}', "line 1: 'text' holds a list"),
+        ("a.jsonl", '{"text": ["oak"]}', "line 1: 'text' holds a JSON array"),
+        ("a.csv", CLEAN + '3,"oak\n4,"elm"\n5,ash\n', "line 5: a cell opens with a quotation mark"),
+        ("a.csv", CLEAN + '3,oak,"a,"\n', "line 5: the row's cells number 3"),
+        ("a.jsonl", LINES + '\n\n{"text": "a"} {"text": "b"}', "line 4: each line must hold one"),
+        ("a.jsonl", '{"text": "a"}\n' * 9000 + '{"text": oak}', "line 9001: not JSON"),
+        ("a.jsonl", '{"body": "oak", "label": [[0, 3, "tree"]]}', "columns are 'body', 'label'"),
+        ("a.jsonl", '{"page": {"text": "oak"}}', "no column 'text'; the columns are 'page'"),
+        ("a.jsonl", '{"Text": "oak", "TEXT": "elm"}', "2 columns are called"),
         ("a.jsonl", '"oak"', "line 1: each line must hold one JSON object"),
         ("a.jsonl.gz", gzip.compress(LINES.encode())[:-9], "a.jsonl.gz: Compressed file ended"),
         ("a.parquet", "oak", "a.parquet: "),
         ("a.xlsx", "oak", "must end in one of .csv"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "bytes",
+    ids=lambda value: value[:60] if isinstance(value, str) else "bytes",
 )
 def test_bad_records_name_their_place(name, content, message):
     write(name, content)
     assert message in error(f"match {name}")
+
+
+def read_back(name):
+    records = Records([Path(name)], "text", None, False, "utf-8")
+    ids, texts = records.load()
+    places = [number for batch in records for number in batch.numbers]
+    return list(zip(ids, texts, places, strict=True))
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_cells_are_read_as_the_standard_library_wrote_them(monkeypatch, separator):
+    monkeypatch.setattr(_files, "_BATCH_LINES", 7)
+    rng, out = random.Random(separator), io.StringIO(newline="")
+    out.write(f"id{separator}text{separator}\n")
+    expected = []
+    for _ in range(400):
+        cells = ["".join(rng.choices('"" ,;\t|\r\n\0\ufeffé0.', k=rng.randrange(9))) for _ in "ab"]
+        if any(map(str.strip, cells)):
+            expected.append((*cells, len(out.getvalue().encode().splitlines()) + 1))
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        csv.writer(out, delimiter=separator, quoting=quoting).writerow(
+            cells + [""] * rng.randrange(4)
+        )
+    write("a.csv", out.getvalue())
+    assert read_back("a.csv") == expected
+
+
+def test_fields_are_read_as_the_standard_library_wrote_them(monkeypatch):
+    monkeypatch.setattr(_files, "_BATCH_LINES", 7)
+    rng, lines, expected = random.Random(0), [], []
+    pieces = [*'"\\:, {[}5\n😀é', '": 1', "null", "NaN", "\\ud800", "\ud800 ", '"id":7']
+    others = [None, 1.5, 10**30, "2016-06-01", [1, "a", float("nan")], {"id": 3, "text": [-np.inf]}]
+    for number in range(1, 401):
+        text, key = ("".join(rng.choices(pieces, k=rng.randrange(6))) for _ in "ab")
+        name = rng.choice(
+            ["1.10", "-0", "1E400", "true", "9" * 30, '"007"', '"2016-06-01"', "null"]
+        )
+        fields = {key: rng.choice(others), rng.choice(["text", "Text"]): text, "id": "@"}
+        spelling = {"separators": rng.choice([(",", ":"), (" , ", " : ")])}
+        line = json.dumps(fields, ensure_ascii="\ud800" in key + text or number % 2, **spelling)
+        lines.append(line.replace('"@"', name))
+        text = text.replace("\ud800", "\ufffd")
+        expected.append((name.strip('"').replace("null", ""), text, number))
+    write("a.jsonl", "\n".join(lines))
+    assert read_back("a.jsonl") == expected
 
 
 ROWS = np.array([[0.5, 1], [3.5, 5], [0.5, -1]])
@@ -160,6 +219,21 @@ def test_an_array_has_no_columns_to_name():
     np.save("a.npy", ROWS)
     for option in "--column", "--id-column":
         assert option in error(f"knn a.npy {option} 1", status=2)
+
+
+def test_no_queries():
+    np.save("a.npy", ROWS)
+    write("none.csv", "id,x,y\n")
+    pq.write_table(pa.table({"id": ["a"], "x": [1], "y": [True]})[:0], "none.parquet")
+    assert table("knn none.csv a.npy") == table("knn none.parquet a.npy") == []
+
+
+def test_parquet_numbers_of_any_type():
+    columns = {"x": np.float16([0.5, 3.5, 0.5]), "y": np.int8([1, 5, -1]), "z": [True] * 3}
+    pq.write_table(pa.table(columns), "a.parquet")
+    assert table("knn a.parquet -k 1") == NEAREST
+    pq.write_table(pa.table({"v": [[1, 2], [3, None]]}), "a.parquet")
+    assert "row 2: column 'v' lacks a value" in error("knn a.parquet")
 
 
 def test_a_null_id_is_empty():

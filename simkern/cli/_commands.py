@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from importlib.util import find_spec
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -105,8 +106,8 @@ def knn(
     def rows() -> Iterator[tuple[Any, ...]]:
         query_ids, ids = x.ids or range(len(found.indices)), y.ids or range(sides[-1].shape[0])
         for query, distances, indices in zip(query_ids, *found, strict=True):
-            for rank, index in enumerate(indices[indices >= 0].tolist()):
-                yield query, rank + 1, ids[index], float(distances[rank])
+            neighbors = [ids[index] for index in indices.tolist() if index >= 0]
+            yield from zip(repeat(query), count(1), neighbors, distances.tolist())
 
     with outputs:
         if output and as_arrays:
@@ -349,13 +350,13 @@ def memes(
     dates: list[str] = []
     sources: list[str] = []
     places: dict[str, str] = {}
-    for record in records:
-        if not dates and not source_column and record.has("source"):
-            source_column = "source"
+    source_column = source_column or ("source" if records.has("source") else None)
+    for batch in records:
         if source_column:
-            sources.append(record.text(source_column).strip())
-        dates.append(record.text(time_column))
-        places.setdefault(dates[-1], record.place)
+            sources += map(str.strip, batch.texts(source_column))
+        for row, date in enumerate(batch.texts(time_column)):
+            dates.append(date)
+            places.setdefault(date, batch.place(row))
     times = list(map(parse_dates(places, day_first).__getitem__, dates))
     found = text.track_memes(
         records.texts(),

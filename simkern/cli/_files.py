@@ -25,6 +25,7 @@ FORMATS = {
     ".npz": "npz",
 }
 TEXTUAL = ("csv", "tsv", "jsonl", "text")  # the formats that may be gzipped
+_BATCH_LINES, _BATCH_CHARACTERS = 2**13, 2**21
 
 
 class InputError(click.ClickException):
@@ -85,8 +86,21 @@ def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[str]:
             ) from error
 
 
+def in_batches(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[list[int], list[str]]]:
+    """Numbered lines, as the numbers and the lines of some at a time."""
+    numbers, batch, size = [], [], 0
+    for number, line in lines:
+        numbers.append(number)
+        batch.append(line)
+        if (size := size + len(line)) > _BATCH_CHARACTERS or len(batch) == _BATCH_LINES:
+            yield numbers, batch
+            numbers, batch, size = [], [], 0
+    if batch:
+        yield numbers, batch
+
+
 @contextmanager
-def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
+def reading(path: Path | str, *faults: type[Exception]) -> Iterator[None]:
     """Gives the file's name to what goes wrong in reading it."""
     faults += OSError, EOFError, zlib.error
     try:

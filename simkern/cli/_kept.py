@@ -1,6 +1,7 @@
 """What `dedup` writes. It reads the files again for that, so no record stays in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern.cli._batches import Batch, fold, parquet_schema
 from simkern.cli._files import InputError, format_of
 from simkern.cli._output import SEPARATOR_OF, Outputs, check_format, json_line, sheet_writer
-from simkern.cli._records import Records, field_names, parquet_batches, parquet_schema
-from simkern.cli._sheets import SEPARATORS, fold
+from simkern.cli._records import Records
+from simkern.cli._sheets import SEPARATORS
 from simkern.text._duplicates import Duplicates
 
+Flags = NDArray[np.bool_]
 _ROW_GROUP_BYTES = 2**26
 
 
@@ -25,7 +28,7 @@ class KeptRecords:
         formats, shapes = {file.format for file in records.files}, []
         if formats <= {"csv", "tsv"}:
             formats = {"csv", "tsv"}
-            shapes = [sorted(map(fold, field_names(row))) for row in records.headers.values()]
+            shapes = [sorted(map(fold, header.names)) for header in records.headers.values()]
         elif formats == {"parquet"}:
             shapes = [parquet_schema(file.path) for file in records.files]
         elif formats != {"text"} or not records.lines:
@@ -35,19 +38,24 @@ class KeptRecords:
             raise click.UsageError("the files have different columns; write to a .jsonl file")
         self._versions = self._find_versions()
 
-    def write(self, outputs: Outputs, keep: NDArray[np.bool_]) -> None:
+    def write(self, outputs: Outputs, keep: Flags) -> None:
         self.check_unchanged()
+        batches = self._with_flags(keep)
         if self.format == "parquet":
-            self._write_parquet(outputs, keep)
+            self._write_parquet(outputs, batches)
             return
-        kept = (record for record, wanted in zip(self.records, keep, strict=True) if wanted)
         with outputs.text(self.path) as text:
             if self.format in SEPARATOR_OF:
-                self._write_sheet(text, (record.fields for record in kept))
+                self._write_sheet(text, batches)
                 return
-            for record in kept:
-                line = record.raw if record.file.format == self.format else json_line(record.fields)
-                text.write(line if line.endswith("\n") else line + "\n")
+            for batch, flags in batches:
+                if batch.file.format == self.format:
+                    lines = compress(batch.lines, flags)
+                    text.writelines(line if line[-1] == "\n" else line + "\n" for line in lines)
+                else:
+                    names = batch.names()
+                    for row in _kept_rows(batch, names, flags):
+                        text.write(json_line(dict(zip(names, row, strict=True))))
 
     def check_unchanged(self) -> None:
         for path, _, _ in self._versions - self._find_versions():
@@ -57,7 +65,12 @@ class KeptRecords:
         found = ((file.path, file.path.stat()) for file in self.records.files)
         return {(path, status.st_size, status.st_mtime_ns) for path, status in found}
 
-    def _write_sheet(self, text: Any, rows: Iterable[Mapping[str, str]]) -> None:
+    def _with_flags(self, keep: Flags) -> Iterator[tuple[Batch, Flags]]:
+        for batch in self.records:
+            yield batch, keep[: len(batch)]
+            keep = keep[len(batch) :]
+
+    def _write_sheet(self, text: Any, batches: Iterable[tuple[Batch, Flags]]) -> None:
         """With the first file's header, and its separator: decimal commas go with semicolons."""
         for file, header in list(self.records.headers.items())[:1]:
             alike = file.format == self.format and header.separator in SEPARATORS
@@ -65,27 +78,24 @@ class KeptRecords:
                 text, header.separator if alike else SEPARATOR_OF[str(self.format)]
             )
             writer.writerow(header.cells)
-            names = field_names(header)
-            for fields in rows:
-                if list(fields) == names:
-                    writer.writerow(fields.values())
-                else:
-                    folded = {fold(name): cell for name, cell in fields.items()}
-                    writer.writerow(fields.get(name, folded[fold(name)]) for name in names)
+            for batch, flags in batches:
+                own = batch.names()
+                folded = {fold(name): name for name in own}
+                names = [name if name in own else folded[fold(name)] for name in header.names]
+                writer.writerows(_kept_rows(batch, names, flags))
 
-    def _write_parquet(self, outputs: Outputs, keep: NDArray[np.bool_]) -> None:
+    def _write_parquet(self, outputs: Outputs, batches: Iterable[tuple[Batch, Flags]]) -> None:
         import pyarrow.parquet
 
         schema = parquet_schema(self.records.files[0].path)
         group, n_bytes = [], 0
         with outputs.binary(self.path) as file, pyarrow.parquet.ParquetWriter(file, schema) as out:
-            for source in self.records.files:
-                for batch in parquet_batches(source.path):
-                    group.append(batch.filter(keep[: len(batch)]))
-                    keep, n_bytes = keep[len(batch) :], n_bytes + group[-1].nbytes
-                    if n_bytes > _ROW_GROUP_BYTES:
-                        out.write_table(pyarrow.Table.from_batches(group))
-                        group, n_bytes = [], 0
+            for batch, flags in batches:
+                kept = batch.table.filter(flags)
+                group += kept.to_batches()
+                if (n_bytes := n_bytes + kept.nbytes) > _ROW_GROUP_BYTES:
+                    out.write_table(pyarrow.Table.from_batches(group, schema))
+                    group, n_bytes = [], 0
             out.write_table(pyarrow.Table.from_batches(group, schema))
 
 
@@ -94,10 +104,10 @@ def dropped_rows(records: Records, found: Duplicates) -> Iterator[tuple[Any, Any
     n_followers = np.bincount(found.representative[~found.keep], minlength=len(found))
     involved = ~found.keep | (n_followers > 0)
     ids = {}  # of the representatives whose followers are still to come
-    for position, (record, wanted) in enumerate(zip(records, involved, strict=True)):
+    for position, (name, wanted) in enumerate(zip(records.ids(), involved, strict=False)):
         if not wanted:
             continue
-        name, leader = records.id_of(record, position), int(found.representative[position])
+        leader = int(found.representative[position])
         if leader == position:
             ids[leader] = name
             continue
@@ -105,3 +115,7 @@ def dropped_rows(records: Records, found: Duplicates) -> Iterator[tuple[Any, Any
         n_followers[leader] -= 1
         if not n_followers[leader]:
             del ids[leader]
+
+
+def _kept_rows(batch: Batch, names: list[str], flags: Flags) -> Iterator[tuple[Any, ...]]:
+    return compress(zip(*map(batch.values, names), strict=True), flags)

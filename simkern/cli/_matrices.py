@@ -1,9 +1,8 @@
 """Rows of numbers from files of any format."""
 
-import math
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +11,21 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern.cli._batches import (
+    Batch,
+    find_column,
+    fold,
+    json_batches,
+    parquet_batches,
+    parquet_schema,
+    require_column,
+)
 from simkern.cli._files import Input, InputError, find_inputs, reading
-from simkern.cli._records import as_text, json_records, parquet_batches, parquet_schema
-from simkern.cli._sheets import SEPARATORS, Layout, Sheet, find_column, fold, require_column
+from simkern.cli._sheets import SEPARATORS, Layout, Sheet
 
 _FORMATS = ("npy", "npz", "csv", "tsv", "jsonl", "parquet")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_PLAIN_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+")
 _LABELS_HINT = "if it holds labels, give it as --id-column, or the others as --column"
 
@@ -54,8 +62,7 @@ class MatrixReader(NamedTuple):
         (file,) = find_inputs([path], _FORMATS)
         if file.format in ("npy", "npz"):
             return Matrix(_load_array(path))
-        readers = {"jsonl": self._from_json, "parquet": self._from_parquet}
-        return readers.get(file.format, self._from_sheet)(file)
+        return self._from_sheet(file) if file.format in ("csv", "tsv") else self._from_fields(file)
 
     def _choose(
         self, place: str, names: list[str], lists: Sequence[str] = ()
@@ -74,13 +81,12 @@ class MatrixReader(NamedTuple):
         return ids, chosen
 
     def _from_sheet(self, file: Input) -> Matrix:
-        sheet = Sheet(file.path, self.encoding)
+        sheet = Sheet(file, self.encoding)
         layout = _first_row(sheet)
         sheet.note_title(layout)
-        rows, place = sheet.rows(layout), f"{file.path}, line {layout.line}"
+        place = f"{file.path}, line {layout.line}"
         names = [str(number) for number in range(1, len(layout.cells) + 1)]
         if has_header := self._is_header(place, layout.cells):
-            next(rows)
             names = layout.cells.copy()
             if not names[0]:  # pandas and R save the row labels under no name
                 names[0] = "row label" if "id" in map(fold, names) else "id"
@@ -91,21 +97,17 @@ class MatrixReader(NamedTuple):
             positions = [names.index(name) for name in chosen]
         else:
             positions = [i for i, name in enumerate(names) if name not in (id_column, "row label")]
-        ids: list[str] = []
-
-        def numbers() -> Iterator[tuple[str, list[Any]]]:
-            id_position = names.index(id_column) if id_column else 0
-            for line, cells in rows:
-                if not self.columns and any(map(str.strip, cells[len(names) :])):
+        whole = _joined(file, [*sheet.batches(layout, has_header)] or [sheet.parse(layout, [], [])])
+        for spare in () if self.columns else whole.names()[len(names) :]:
+            for line, cell in zip(whole.numbers, whole.values(spare), strict=True):
+                if cell.strip():
                     raise InputError(f"{place}: the last cell is empty, but not on line {line}")
-                ids.append(cells[id_position])
-                yield f"{file.path}, line {line}", [cells[i] for i in positions]
-
+        ids = whole.table[names.index(id_column)].to_pylist() if id_column else None
         chosen = [names[i] for i in positions]
-        values = _to_floats(numbers(), chosen)
-        if id_column and ids and "total" in fold(ids[-1]) and _ends_in_sums(values):
+        values = _to_matrix(whole, chosen, [whole.table[i] for i in positions])
+        if ids and "total" in fold(ids[-1]) and _ends_in_sums(values):
             raise InputError(f"{file.path}: the last row, {ids[-1]!r}, sums the others; remove it")
-        return Matrix(values, ids if id_column else None, chosen if has_header else None)
+        return Matrix(values, ids, chosen if has_header else None)
 
     def _is_header(self, place: str, cells: list[str]) -> bool:
         if self.header is not None:
@@ -119,38 +121,34 @@ class MatrixReader(NamedTuple):
         labelled = fold(cells[0]) in ("id", fold(self.id_column or "id")) and not cells[0].isdigit()
         return labelled or cells == ["", *counting[:-1]] or not any(map(_NUMBER.fullmatch, cells))
 
-    def _from_json(self, file: Input) -> Matrix:
-        records = json_records(file, self.encoding)
-        if (first := next(records, None)) is None:
-            raise InputError(f"{file.path}: the file is empty")
-        lists = [name for name, value in first.fields.items() if isinstance(value, list)]
-        id_column, chosen = self._choose(first.place, list(first.fields), lists)
-        widths = [len(_listed(first.value(name))) for name in chosen]
-        ids: list[str] = []
+    def _choose_fields(self, place: str, schema: Any) -> tuple[str | None, list[str]]:
+        names = [name for name in schema.names if not name.startswith("__index_level_")]
+        return self._choose(place, names, [field.name for field in schema if _holds_lists(field)])
 
-        def numbers() -> Iterator[tuple[str, list[Any]]]:
-            for record in chain([first], records):
-                if id_column:
-                    ids.append(record.text(id_column))
-                parts = [_listed(record.value(name)) for name in chosen]
-                for part, width in zip(parts, widths, strict=True):
-                    if len(part) != width:
-                        raise _uneven(record.place, len(part), width)
-                yield record.place, list(chain.from_iterable(parts))
-
-        names = [name for name, width in zip(chosen, widths, strict=True) for _ in range(width)]
-        return Matrix(_to_floats(numbers(), names), ids if id_column else None, names)
-
-    def _from_parquet(self, file: Input) -> Matrix:
+    def _from_fields(self, file: Input) -> Matrix:
         import pyarrow
 
-        schema = parquet_schema(file.path)
-        table = pyarrow.Table.from_batches(parquet_batches(file.path), schema)
-        names = [name for name in schema.names if not name.startswith("__index_level_")]
-        lists = [name for name in names if _holds_lists(table[name])]
-        id_column, chosen = self._choose(str(file.path), names, lists)
-        rows = np.column_stack([_from_arrow(file.path, name, table[name]) for name in chosen])
-        ids = list(map(as_text, table[id_column].to_pylist())) if id_column else None
+        batches: Sequence[Batch]
+        if file.format == "parquet":
+            schema = parquet_schema(file.path)
+            tables = batches = [*parquet_batches(file)] or [Batch(file, [], schema.empty_table())]
+            id_column, chosen = self._choose_fields(str(file.path), schema)
+        elif batches := (lines := [*json_batches(file, self.encoding)]):
+            id_column, chosen = self._choose_fields(lines[0].place(), schema := lines[0].schema())
+            vector = pyarrow.list_(pyarrow.float64())
+            types = {
+                name: vector if _holds_lists(schema.field(name)) else "string" for name in chosen
+            }
+            tables = [Batch(file, batch.numbers, batch.select(types)) for batch in lines]
+        else:
+            raise InputError(f"{file.path}: the file is empty")
+        whole = _joined(file, tables)
+        rows = _to_matrix(whole, chosen, [whole.table[name] for name in chosen])
+        ids = (
+            [name for batch in filter(len, batches) for name in batch.texts(id_column)]
+            if id_column
+            else None
+        )
         return Matrix(rows, ids, chosen if len(chosen) == rows.shape[1] else None)
 
 
@@ -170,10 +168,11 @@ def _load_array(path: Path) -> Any:
 
 def _first_row(sheet: Sheet) -> Layout:
     """The header or, without one, the first row of numbers."""
-    if not (layouts := sheet.layouts()):
+    if not (layouts := sheet.layouts):
         raise InputError(f"{sheet.path}: the file is empty")
     last = [row for row in layouts if row.line == layouts[-1].line and len(row.cells) > 1]
-    rows = sheet.layouts(last[0].separator if last else SEPARATORS[-1])
+    separator = last[0].separator if last else SEPARATORS[-1]
+    rows = [row for row in layouts if row.separator == separator]
     wide = [row for row in rows if len(row.cells) >= rows[-1].width]
 
     def is_numeric(row: Layout) -> bool:
@@ -186,76 +185,94 @@ def _first_row(sheet: Sheet) -> Layout:
     return next((row for row in above if row.width >= first.width - 1), first)
 
 
-def _to_floats(rows: Iterable[tuple[str, list[Any]]], names: list[str]) -> NDArray[np.float64]:
-    """Commas are decimal if some cell leaves no doubt of it and none has a point."""
-    values, n_rows = array("d"), 0
-    doubtful, has_points, has_decimal_commas = None, False, False
-    for place, cells in rows:
-        try:
-            row = list(map(float, cells))
-        except (TypeError, ValueError, OverflowError):
-            row = [_spelled_number(place, *pair) for pair in zip(names, cells, strict=True)]
-            for cell in (str(cell).strip() for cell in cells if "," in str(cell)):
-                if not _THOUSANDS.fullmatch(cell):
-                    has_decimal_commas = True
-                doubtful = doubtful or f"{place}: {cell!r}"
-        has_points = has_points or any("." in str(cell) for cell in cells)
-        if not all(map(math.isfinite, row)):
-            raise InputError(f"{place}: a number is NaN or infinite")
-        values.extend(row)
-        n_rows += 1
-    if doubtful and (has_points or not has_decimal_commas):
+def _joined(file: Input, batches: Sequence[Batch]) -> Batch:
+    import pyarrow
+
+    numbers = list(chain.from_iterable(batch.numbers for batch in batches))
+    return Batch(file, numbers, pyarrow.concat_tables(batch.table for batch in batches))
+
+
+def _to_matrix(whole: Batch, names: list[str], columns: list[Any]) -> NDArray[Any]:
+    parts = [_to_numbers(whole, *pair) for pair in zip(names, columns, strict=True)]
+    _check_commas(whole, [column for column in columns if column.type == "string"])
+    rows = np.concatenate([part.T for part in parts]).T if len(parts) > 1 else parts[0]
+    for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)).tolist():
+        raise InputError(f"{whole.place(row)}: a number is NaN or infinite")
+    return rows
+
+
+def _to_numbers(whole: Batch, name: str, column: Any) -> NDArray[Any]:
+    """A row of numbers for each cell."""
+    from pyarrow import compute
+
+    width = 1
+    if _holds_lists(column) and not column.null_count:
+        width, *lengths = compute.list_value_length(column).to_pylist() or [0]
+        for row in np.flatnonzero(np.not_equal(lengths, width)).tolist():
+            raise InputError(
+                f"{whole.place(row + 1)}: {lengths[row]} numbers, but the first row has {width}"
+            )
+        column = compute.list_flatten(column)
+    elif column.type == "string":
+        column = _parse_numbers(whole, name, column)
+    if column.null_count:
+        row = column.to_pylist().index(None) // width
+        raise InputError(f"{whole.place(row)}: column {name!r} lacks a value")
+    if not re.fullmatch(r"bool|u?int\d+|(half)?float|double", str(column.type)):
         raise InputError(
-            f"{doubtful} may have a decimal comma or a thousands separator; "
+            f"{whole.file.path}: column {name!r} holds {column.type}, not numbers; {_LABELS_HINT}"
+        )
+    # Unlike to_numpy, this does not spend a quarter of a second on importing pandas.
+    column = column.cast("uint8") if column.type == "bool" else column
+    return np.from_dlpack(column.combine_chunks()).reshape(len(whole), width)
+
+
+def _parse_numbers(whole: Batch, name: str, cells: Any) -> Any:
+    from pyarrow import compute
+
+    with suppress(ValueError):
+        return cells.cast("float64")
+    plain = compute.utf8_trim_whitespace(cells)
+    for spelled, meant in {",": ".", "−": "-", "^true$": "1", "^false$": "0"}.items():
+        if _has(plain, spelled.strip("^$")):
+            plain = compute.replace_substring_regex(plain, spelled, meant)
+    with suppress(ValueError):
+        return plain.cast("float64")
+    row = compute.match_substring_regex(plain, _PLAIN_NUMBER).to_pylist().index(False)
+    raise InputError(
+        f"{whole.place(row)}: column {name!r} has {cells[row].as_py()[:40]!r}, which is not a "
+        f"plain number; {_LABELS_HINT}"
+        + "; if the line names the columns, give --header"
+        * name.isdigit()
+    )
+
+
+def _check_commas(whole: Batch, columns: list[Any]) -> None:
+    """They are decimal if some cell leaves no doubt of it and none has a point."""
+    from pyarrow import compute
+
+    with_commas = [column for column in columns if _has(column, ",")]
+    found = (column.filter(compute.match_substring(column, ",")) for column in with_commas)
+    cells = (cell.as_py().strip() for column in found for cell in column)
+    if with_commas and (
+        all(map(_THOUSANDS.fullmatch, cells)) or any(_has(column, ".") for column in columns)
+    ):
+        row, cell = next(pair for pair in enumerate(with_commas[0].to_pylist()) if "," in pair[1])
+        raise InputError(
+            f"{whole.place(row)}: {cell!r} may have a decimal comma or a thousands separator; "
             "save all the numbers with decimal points and without thousands separators"
         )
-    return np.array(values).reshape(n_rows, len(names))
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _has(column: Any, mark: str) -> bool:
+    from pyarrow import compute
 
-
-def _uneven(place: str, length: int, width: int) -> InputError:
-    return InputError(f"{place}: {length} numbers, but the first row has {width}")
+    return bool(compute.any(compute.match_substring(column, mark)).as_py())
 
 
 def _ends_in_sums(values: NDArray[np.float64]) -> bool:
     return len(values) > 2 and np.allclose(values[:-1].sum(axis=0), values[-1], rtol=0.01)
 
 
-def _spelled_number(place: str, name: str, cell: Any) -> float:
-    try:
-        return float(str(cell).replace(",", ".").replace("−", "-"))
-    except ValueError:
-        raise InputError(
-            f"{place}: column {name!r} has {str(cell)[:40]!r}, which is not a plain number; "
-            + _LABELS_HINT
-            + "; if the line names the columns, give --header" * name.isdigit()
-        ) from None
-
-
 def _holds_lists(column: Any) -> bool:
     return hasattr(column.type, "value_field")
-
-
-def _from_arrow(path: Path, name: str, column: Any) -> NDArray[Any]:
-    from pyarrow import compute
-
-    if column.null_count:
-        row = column.is_null().to_numpy().argmax()
-        raise InputError(f"{path}, row {row + 1}: column {name!r} has no value")
-    width = 1
-    if _holds_lists(column):
-        lengths = compute.list_value_length(column).to_numpy()
-        width = lengths[0] if len(lengths) else 0
-        if len(odd := np.flatnonzero(lengths != width)):
-            raise _uneven(f"{path}, row {odd[0] + 1}", lengths[odd[0]], width)
-    values: NDArray[Any] = (
-        compute.list_flatten(column) if _holds_lists(column) else column
-    ).to_numpy()
-    if values.dtype.kind not in "biuf":
-        raise InputError(
-            f"{path}: column {name!r} holds {column.type}, not numbers; " + _LABELS_HINT
-        )
-    return values.reshape(len(column), width)

@@ -22,6 +22,7 @@ from simkern.cli._files import format_of, is_gzipped, suffixes_of
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet")
 SEPARATOR_OF = {"csv": ",", "tsv": "\t"}
 _ROW_GROUP = 2**16
+_GZIP_LEVEL = 4  # on text, nearly three times as fast as the usual 6, and 5% larger
 # What a spreadsheet would run as a formula: not a signed number.
 _FORMULA = re.compile(r"\s*(?![-+]\d+([.,]\d+)?\Z)[-+=@]")
 
@@ -58,8 +59,8 @@ class Outputs(ExitStack):
         with ExitStack() as stack:
             file: Any = stack.enter_context(self.binary(path)) if path else sys.stdout.buffer
             if path and is_gzipped(path):
-                file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-            # JSON can hold half a surrogate pair, and this spells it as JSON does.
+                file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
+            # A file's name can hold half a surrogate pair, and this spells it as JSON does.
             text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
             stack.callback(text.detach)
             yield text
@@ -75,7 +76,7 @@ class Outputs(ExitStack):
             try:
                 with self.binary(path) as file:
                     _write_parquet(file, columns, iter(rows))
-            except UnicodeEncodeError as error:  # half a surrogate pair, from JSON or a file's name
+            except UnicodeEncodeError as error:  # from a file's name
                 near = error.object[max(error.start - 30, 0) : error.end]
                 raise click.ClickException(
                     f"{path}: {near!r} is not Unicode, which Parquet needs; write to a .jsonl file"
@@ -87,7 +88,8 @@ class Outputs(ExitStack):
             else:
                 writer = sheet_writer(text, SEPARATOR_OF[str(kind)])
                 writer.writerow(columns)
-                writer.writerows(map(_inert, row) for row in rows)
+                has_texts = str in columns.values()
+                writer.writerows((map(_inert, row) for row in rows) if has_texts else rows)
 
 
 def check_format(path: Path | None, formats: Sequence[str] = TABLE_FORMATS) -> None:

@@ -1,19 +1,19 @@
 """CSV and TSV as spreadsheets save them: any separator, a title above the header, empty rows."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from simkern.cli._files import InputError, note, read_lines
+from simkern.cli._batches import Batch, fold, missing_column
+from simkern.cli._files import Input, InputError, in_batches, note, read_lines
 
 # A comma is the likeliest to stand inside a cell, so it is tried last.
 SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _HEAD_LINES = 30  # in which the header must be
-
-csv.field_size_limit(2**31 - 1)
 
 
 class Layout(NamedTuple):
@@ -29,6 +29,15 @@ class Layout(NamedTuple):
         """Not counting empty cells."""
         return sum(map(bool, self.cells))
 
+    @property
+    def names(self) -> list[str]:
+        """Of the columns, with a number for those that repeat or have none."""
+        counts = Counter(self.cells)
+        return [
+            name if name and counts[name] == 1 else f"{name} (column {number})".strip()
+            for number, name in enumerate(self.cells, 1)
+        ]
+
     def is_a_header_for(self, other: "Layout") -> bool:
         """As opposed to a title, which has fewer cells, or a space after each of its commas."""
         return (
@@ -40,25 +49,24 @@ class Layout(NamedTuple):
 
 
 class Sheet:
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.path, self.encoding = path, encoding
-        self.head = list(islice(read_lines(path, encoding), _HEAD_LINES))
+    def __init__(self, file: Input, encoding: str) -> None:
+        self.file, self.path, self.encoding = file, file.path, encoding
 
-    def layouts(self, separators: str = SEPARATORS) -> list[Layout]:
+    @cached_property
+    def layouts(self) -> list[Layout]:
         """Each of the first lines that is not empty, as each separator would divide it."""
-        layouts = []
-        for number, line in enumerate(self.head, 1):
-            for separator in separators:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                cells = [cell.strip() for cell in cells]
-                spaced = line.count(separator + " ") >= len(cells) - 1 > 0
-                layouts.append(Layout(number, separator, cells, spaced))
+        head = islice(read_lines(self.path, self.encoding), _HEAD_LINES)
+        layouts = [
+            _layout_of(number, line, separator)
+            for number, line in enumerate(head, 1)
+            for separator in SEPARATORS
+        ]
         empty = {layout.line for layout in layouts if not layout.width}
         return [layout for layout in layouts if layout.line not in empty]
 
     def find_header(self, column: str) -> Layout | None:
         """The row that names `column`. None if the file is empty."""
-        if not (layouts := self.layouts()):
+        if not (layouts := self.layouts):
             return None
         naming = [row for row in layouts if fold(column) in map(fold, row.cells)]
         naming.sort(key=lambda row: (row.line, -row.width, -len(row.cells)))
@@ -75,61 +83,94 @@ class Sheet:
         return header._replace(separator=_NO_SEPARATOR) if len(header.cells) == 1 else header
 
     def note_title(self, layout: Layout) -> None:
-        if any(row.line < layout.line for row in self.layouts(layout.separator)):
+        if any(row.line < layout.line for row in self.layouts):
             note(f"{self.path}: the table starts on line {layout.line}; left out the text above")
 
-    def rows(self, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-        """The line and cells of each row that is not empty, from the first row on."""
-        lines = islice(read_lines(self.path, self.encoding), layout.line - 1, None)
-        reader = csv.reader(
-            lines, delimiter=layout.separator, skipinitialspace=layout.spaced, strict=True
-        )
-        width = len(layout.cells)
+    def batches(self, layout: Layout, has_header: bool = True) -> Iterator[Batch]:
+        """The rows that are not empty, with every cell as text."""
+        for numbers, rows in in_batches(islice(self._rows(layout), has_header, None)):
+            yield self.parse(layout, numbers, rows)
+
+    def _rows(self, layout: Layout) -> Iterator[tuple[int, str]]:
+        """Their lines and texts. PyArrow counts no lines, and lets a stray quote swallow rows."""
+        separator, cell = layout.separator, _cell(layout.separator, layout.spaced)
+        is_whole = re.compile(rf"{cell}(?:[{separator}]{cell})*[\r\n]*").fullmatch
+        is_empty = re.compile(rf'(?:[\s{separator}]|"\s*"(?!"))*').fullmatch
+        lines = islice(enumerate(read_lines(self.path, self.encoding), 1), layout.line - 1, None)
+        for number, line in lines:
+            parts = [line]
+            while '"' in line and not is_whole(line):
+                for _, following in lines if is_whole(line + '"') else ():
+                    parts.append(following)
+                    if '"' in following:
+                        line = '"' + following  # as it goes on with the cell that is open
+                        break
+                else:
+                    raise InputError(
+                        f"{self.path}, line {number}: a cell opens with a quotation mark but does "
+                        'not close with one; inside such a cell, write " as ""'
+                    )
+            if not is_empty(row := "".join(parts)):
+                yield number, _unspaced(row, separator) if layout.spaced else row
+
+    def parse(self, layout: Layout, numbers: list[int], rows: list[str]) -> Batch:
+        # After an empty line, since PyArrow would drop a U+FEFF that came first.
+        table, misfits = _read_csv("\n" + "".join(rows), layout.separator, layout.names)
         needed = max(i + 1 for i, cell in enumerate(layout.cells) if cell)
-        line = layout.line
-        try:
-            for cells in reader:
-                if any(map(str.strip, cells)):
-                    if len(cells) < needed or any(map(str.strip, cells[width:])):
-                        raise InputError(
-                            f"{self.path}, line {line}: the row's cells number {len(cells)}, "
-                            f"but those of line {layout.line} number {needed}"
-                        )
-                    yield line, cells[:width] + [""] * (width - len(cells))
-                line = layout.line + reader.line_num
-        except csv.Error as error:
-            raise InputError(
-                f"{self.path}, line {line}: a cell opens with a quotation mark but does not close "
-                'with one; inside such a cell, write " as ""'
-            ) from error
+        for misfit in misfits:  # it may have more or fewer empty cells at its end, and that is all
+            row, n_extra = misfit.number - 1, misfit.actual_columns - len(layout.cells)
+            cells, *extra = misfit.text.rsplit(layout.separator, max(n_extra, 0))
+            if misfit.actual_columns < needed or {*map(str.strip, extra)} - {"", '""'}:
+                raise InputError(
+                    f"{self.path}, line {numbers[row]}: the row's cells number "
+                    f"{misfit.actual_columns}, but those of line {layout.line} number {needed}"
+                )
+            rows[row] = cells + layout.separator * -n_extra + "\n"
+        return self.parse(layout, numbers, rows) if misfits else Batch(self.file, numbers, table)
 
     def _fits_next_row(self, layout: Layout) -> bool:
         try:
-            return len(list(islice(self.rows(layout), 2))) == 2
+            following = in_batches(islice(self._rows(layout), 1, 2))
+            return any(self.parse(layout, *row) for row in following)
         except InputError:
             return False
 
 
-def fold(name: str) -> str:
-    """What two spellings of a column's name have in common."""
-    return " ".join(name.casefold().replace("_", " ").split())
+def _layout_of(number: int, line: str, separator: str) -> Layout:
+    cells = line.split(separator)
+    if '"' in line:  # the quote that is added closes a cell that goes on in the next line
+        cells = _read_csv(_unspaced(line + '\n"\n', separator), separator)[0].column_names
+    cells = [cell.strip() for cell in cells]
+    return Layout(number, separator, cells, line.count(separator + " ") >= len(cells) - 1 > 0)
 
 
-def find_column(place: str, wanted: str, names: Sequence[str]) -> str | None:
-    """The one of `names` that is `wanted`, preferably as it is spelled."""
-    found = [name for name in names if name == wanted]
-    found = found or [name for name in names if fold(name) == fold(wanted)]
-    if len(found) > 1:
-        raise InputError(f"{place}: {len(found)} columns are called {wanted!r}; rename one")
-    return found[0] if found else None
+def _cell(separator: str, spaced: bool) -> str:
+    """The pattern of a cell, quoted or not."""
+    return " *+" * spaced + rf'("[^"]*+(?:""[^"]*+)*"|(?!")[^{separator}\r\n]*+)'
 
 
-def require_column(place: str, wanted: str, names: Sequence[str]) -> str:
-    if (name := find_column(place, wanted, names)) is None:
-        raise missing_column(place, wanted, names)
-    return name
+def _unspaced(text: str, separator: str) -> str:
+    return re.sub(_cell(separator, True), r"\1", text)
 
 
-def missing_column(place: str, wanted: str, names: Iterable[str]) -> InputError:
-    there = ", ".join(repr(name[:40]) for name in names if name) or "none"
-    return InputError(f"{place}: no column {wanted!r}; the columns are {there}")
+def _read_csv(text: str, separator: str, names: Sequence[str] = ()) -> tuple[Any, list[Any]]:
+    """A table of texts, and the rows of other widths. Without `names`, the first row has them."""
+    import pyarrow.csv
+
+    def set_aside(row: Any) -> str:
+        misfits.append(row)
+        return "skip"
+
+    misfits: list[Any] = []
+    data = text.encode()
+    table = pyarrow.csv.read_csv(
+        pyarrow.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+    )
+    return table, misfits
