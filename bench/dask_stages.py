@@ -16,9 +16,8 @@ import simkern.dask
 from bench import pages
 
 N_PARTITIONS = 8  # the most that one round of a shuffle serves
-PART_OF = {"split": "shuffle", "join": "shuffle", "distinct": "pair"}
-STAGES = "read", "sketch", "pair", "offer", "verify", "group", "announce", "follow", "settle"
-STAGES += ("tabulate",)
+PART_OF = {"split": "shuffle", "join": "shuffle", "thin": "chain", "dropped": "settle"}
+STAGES = "read", "sketch", "chain", "plan", "deal", "settle", "tabulate"
 
 
 class Meter(Callback):
@@ -33,7 +32,7 @@ class Meter(Callback):
         # The rest is nearly all the reading and parsing of the files.
         stage = name if name in STAGES else PART_OF.get(name, "read")
         self.seconds[stage] += time.perf_counter() - self.start
-        if name in (*STAGES, "join"):
+        if name in (*STAGES, "join", "dropped") and name != "settle":  # whose result stays
             self.n_bytes[stage] += len(pickle.dumps(result, 5))
 
 

@@ -1,7 +1,7 @@
 """The command line from file to file, and Dask against one process.
 
 datatrove runs in the Python that SIMKERN_DATATROVE names, since it brings many packages. The cases
-that take a minute or 12 GB of disk run only with SIMKERN_LONG=1.
+that take a minute or 20 GB of disk run only with SIMKERN_LONG=1.
 """
 
 import os
@@ -125,25 +125,33 @@ def random_rows(n_rows):
 def on_cluster(library, job):
     if job.task == "knn":
         return library.knn(random_rows(job.n_rows), k=10).indices.compute()
-    return library.find_duplicates(pages.as_bag(job.folder)).representative.compute()
+    return library.find_duplicates(pages.as_bag(job.folder), **job.how).representative.compute()
 
 
 def in_one_process(library, job):
     if job.task == "knn":
         return simkern.knn(random_rows(job.n_rows).compute(), k=10).indices
     texts = chain.from_iterable(map(pages.read, sorted(job.folder.iterdir())))
-    return text.find_duplicates(texts).representative
+    return text.find_duplicates(texts, **job.how).representative
 
 
-def cluster_cases(n_rows, n_pages, n_files):
-    table = "Dask, one thread a worker"
-    return [
-        Case(table, f"knn, {n_rows:,} × 128", dict, 0.5, task="knn", n_rows=n_rows),
-        Case(table, f"duplicates, {n_pages:,} pages", corpus(n_pages, n_files), 0.5, task="dedup"),
-    ]
+def knn_case(n_rows, floor=None):
+    return Case(CLUSTER, f"knn, {n_rows:,} × 128", dict, floor, task="knn", n_rows=n_rows)
 
 
-JOBS = cluster_cases(100_000, 100_000, 4) + cluster_cases(350_000, 10**6, 32) * LONG
+def duplicates_case(name, n_pages, n_files, floor=None, **how):
+    name = f"duplicates, {n_pages:,} pages{name}"
+    return Case(CLUSTER, name, corpus(n_pages, n_files), floor, task="dedup", how=how)
+
+
+CLUSTER = "Dask, one thread a worker"
+JOBS = [knn_case(100_000), duplicates_case("", 100_000, 4)]
+JOBS += [duplicates_case(", recall 1", 32_000, 4, recall=1)]
+# The floor is for jobs of a minute. With shingles of words, that would take 14 GB of pages.
+JOBS += LONG * [
+    knn_case(480_000, 0.5),
+    duplicates_case(", characters", 1_500_000, 48, 0.5, unit="char", size=24),
+]
 RUNNERS = [
     Contestant(OURS, "simkern.dask", on_cluster),
     Contestant("one process", "dask", in_one_process),

@@ -96,6 +96,12 @@ def test_dedup_keeps_every_field_of_sheets():
     ]
 
 
+def test_names_of_columns_may_be_wrapped():
+    write("a.csv", 'Title\n"Full\nname";"Body\ntext";"a\nb"\nx;oak;1\ny;oak;2\n')
+    run("dedup a.csv -o out.csv --column body_text")
+    assert Path("out.csv").read_text() == '"Full\nname";"Body\ntext";"a\nb"\nx;oak;1\n'
+
+
 def test_dedup_keeps_the_schema_of_parquet():
     columns = {"text": [f"text {i % 1500}" for i in range(2500)], "day": [date(2016, 6, 1)] * 2500}
     whole = pa.table(columns | {"blob": [b"\xff"] * 2500, "n": pa.array([1] * 2500, "int8")})

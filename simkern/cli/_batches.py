@@ -18,14 +18,12 @@ _ONE_OBJECT = "each line must hold one JSON object, as {...}"
 _KEY = re.compile(r'"([^"\\]*+)"\s*:')
 # The quote that closes a key, told from any other by what is before it, and a bare value.
 _BARE_VALUE = re.compile(
-    r'"(?<![\s{\[,:\\]")\s*:\s*(?:null|(-?\d[-+.\deE]*|true|false|NaN|-?Infinity))'
+    rb'"(?<![\s{\[,:\\]")\s*:\s*(?:null|(-?\d[-+.\deE]*|true|false|NaN|-?Infinity))'
 )
-_STRING = r'("[^"\\]*+(?:\\.[^"\\]*+)*")'
-_NOT_A_NUMBER, _NOT_A_STRING = (
-    re.compile(_STRING + "|NaN|-?Infinity"),
-    re.compile(_STRING + r"|[-+.\w]+"),
-)
-_SURROGATE = re.compile(r"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]\w\w)")
+_STRING = rb'("[^"\\]*+(?:\\.[^"\\]*+)*"?)'  # or one cut short, lest the search start again
+_NOT_A_NUMBER = re.compile(_STRING + rb"|NaN|-?Infinity")
+_NOT_A_STRING = re.compile(_STRING + rb"|[-+.\w]+")
+_SURROGATE = re.compile(rb"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]\w\w)")
 
 
 @dataclass
@@ -103,9 +101,9 @@ class JsonBatch(Batch):
 
     def schema(self, row: int = 0) -> Any:
         """Of one line, with strings for all its values, since a list must be of one type."""
-        line = _NOT_A_STRING.sub(lambda found: found[1] or '""', self.lines[row])
+        line = _NOT_A_STRING.sub(lambda found: found[1] or b'""', self.lines[row].encode())
         with reading(self.place(row), ValueError):
-            return _parse_json(_as_strict_json([line]), 1, None).schema
+            return _parse_json(line, 1, None).schema
 
     def select(self, types: dict[str, Any]) -> Any:
         """A table of these fields, with a null where one is missing."""
@@ -120,7 +118,9 @@ class JsonBatch(Batch):
 
     @cached_property
     def _json(self) -> bytes:
-        return _as_strict_json(self.lines)
+        """With every plain field a string, so that 1.10 stays as written and a null is empty."""
+        data = b"".join(map(str.encode, self.lines))
+        return _BARE_VALUE.sub(lambda found: b'":"%s"' % (found[1] or b""), data)
 
 
 def json_batches(file: Input, encoding: str) -> Iterator[JsonBatch]:
@@ -134,17 +134,6 @@ def json_batches(file: Input, encoding: str) -> Iterator[JsonBatch]:
     return (JsonBatch(file, numbers, lines=lines) for numbers, lines in in_batches(objects()))
 
 
-def _as_strict_json(lines: Sequence[str]) -> bytes:
-    """With every plain field a string, so that 1.10 stays as written and a null is empty.
-
-    PyArrow also refuses two things that Python writes: NaN in a list, and half a surrogate pair.
-    """
-    text = _BARE_VALUE.sub(lambda found: f'":"{found[1] or ""}"', "".join(lines))
-    if "NaN" in text or "Infinity" in text:
-        text = _NOT_A_NUMBER.sub(lambda found: found[1] or "null", text)
-    return _SURROGATE.sub(lambda found: found[0] if found[1] else "\ufffd", text).encode()
-
-
 def _parse_json(data: bytes, n_lines: int, types: dict[str, Any] | None) -> Any:
     import pyarrow.json
 
@@ -153,6 +142,11 @@ def _parse_json(data: bytes, n_lines: int, types: dict[str, Any] | None) -> Any:
     try:
         table = pyarrow.json.read_json(pyarrow.BufferReader(data), options, fields)
     except pyarrow.ArrowInvalid as error:
+        # Python writes two things that JSON lacks: NaN, and half a surrogate pair.
+        strict = _NOT_A_NUMBER.sub(lambda found: found[1] or b"null", data)
+        strict = _SURROGATE.sub(lambda found: found[0] if found[1] else rb"\ufffd", strict)
+        if strict != data:
+            return _parse_json(strict, n_lines, types)
         if wrong := re.search(r"Column\(/(.*?)(/\[\])*\) changed from (\w+) to (\w+)", str(error)):
             raise ValueError(f"{wrong[1]!r} holds a JSON {wrong[4]}, not a {wrong[3]}") from error
         cause = str(error).rpartition(": ")[2].partition(". ")[0]

@@ -25,7 +25,7 @@ FORMATS = {
     ".npz": "npz",
 }
 TEXTUAL = ("csv", "tsv", "jsonl", "text")  # the formats that may be gzipped
-_BATCH_LINES, _BATCH_CHARACTERS = 2**13, 2**21
+_BATCH_LINES, _BATCH_CHARACTERS = 2**13, 2**20
 
 
 class InputError(click.ClickException):

@@ -14,6 +14,7 @@ from simkern.cli._files import Input, InputError, in_batches, note, read_lines
 SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _HEAD_LINES = 30  # in which the header must be
+_HEADER_LINES = 8  # over which its cells may be wrapped
 
 
 class Layout(NamedTuple):
@@ -55,10 +56,10 @@ class Sheet:
     @cached_property
     def layouts(self) -> list[Layout]:
         """Each of the first lines that is not empty, as each separator would divide it."""
-        head = islice(read_lines(self.path, self.encoding), _HEAD_LINES)
+        head = list(islice(read_lines(self.path, self.encoding), _HEAD_LINES))
         layouts = [
-            _layout_of(number, line, separator)
-            for number, line in enumerate(head, 1)
+            _layout_of(start + 1, head[start:], separator)
+            for start in range(len(head))
             for separator in SEPARATORS
         ]
         empty = {layout.line for layout in layouts if not layout.width}
@@ -136,10 +137,14 @@ class Sheet:
             return False
 
 
-def _layout_of(number: int, line: str, separator: str) -> Layout:
+def _layout_of(number: int, lines: list[str], separator: str) -> Layout:
+    """Of the row that starts with the first of `lines`."""
+    line = lines[0]
     cells = line.split(separator)
-    if '"' in line:  # the quote that is added closes a cell that goes on in the next line
-        cells = _read_csv(_unspaced(line + '\n"\n', separator), separator)[0].column_names
+    if n_quotes := line.count('"'):
+        # A cell may go on in the next lines. The quote that is added closes it, if they do not.
+        text = "".join(lines[: _HEADER_LINES if n_quotes % 2 else 1]) + '\n"\n'
+        cells = _read_csv(_unspaced(text, separator), separator)[0].column_names
     cells = [cell.strip() for cell in cells]
     return Layout(number, separator, cells, line.count(separator + " ") >= len(cells) - 1 > 0)
 

@@ -37,7 +37,7 @@ class Verdicts(Records):
     @property
     def copies(self) -> NDArray[np.bool_]:
         """These have the same links as their leaders."""
-        return np.asarray(self.numbers[2].view(np.float64) == 1) & ~self.kept
+        return np.asarray((self.numbers[2].view(np.float64) == 1) & ~self.kept)
 
     def changed(self, rows: Ids, leaders: Ids, similarity: NDArray[np.float64]) -> "Verdicts":
         numbers = self.numbers.copy()
