@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,3 +51,14 @@ def bandings(jaccard: float, recall: float, most_slots: int) -> Iterator[Banding
         if needed > most_slots // depth * per_band:
             return
         yield Banding(math.ceil(needed / per_band), depth)
+
+
+def share_a_band(
+    x_keys: NDArray[np.uint32], left: NDArray[Any], y_keys: NDArray[np.uint32], right: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """Which pairs of sets LSH would have found: those with the same key in some band."""
+    shared, unmatched = np.ones(len(left), bool), np.arange(len(left))
+    for ours, theirs in zip(x_keys, y_keys, strict=True):
+        unmatched = unmatched[ours[left[unmatched]] != theirs[right[unmatched]]]
+    shared[unmatched] = False
+    return shared

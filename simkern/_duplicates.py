@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._bands import Banding, bandings
+from simkern._bands import Banding, bandings, share_a_band
 from simkern._copies import group_copies
 from simkern._engine.band_join import BandTable, self_probe
 from simkern._engine.clusters import follow_earliest, roots, unite
@@ -63,9 +63,7 @@ class Links:
         first, second = left[first], indexed[second]
         if not exact or self.keys is None:
             return Pairs(first, second, similarity)
-        agree = np.zeros(len(first), bool)
-        for band in self.keys:
-            agree |= band[first] == band[second]
+        agree = share_a_band(self.keys, first, self.keys, second)
         return Pairs(first[agree], second[agree], similarity[agree])
 
     def are_crowded(self, left: Positions, right: Positions | None = None) -> bool:

@@ -14,10 +14,8 @@ from simkern._engine.tasks import count_workers
 from simkern._ids import ID_LIMIT, IdsLike, assign_ids, present_ids, remove_ids
 from simkern._locks import Guarded
 from simkern._lsh_segments import Scheme, Segment, after_adding, after_removing
-from simkern._minhash import as_seed
-from simkern._parameters import as_integer
+from simkern._parameters import as_integer, as_seed, as_share
 from simkern._set_input import MAX_JOINED, SetsLike, as_sorted_sets, concatenate
-from simkern._similar_pairs import as_share
 from simkern._storage import Contents, PathLike, read_file, write_file
 from simkern._table import Pairs
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._bands import Banding
+from simkern._bands import Banding, share_a_band
 from simkern._copies import Groups, group_copies, spread_pairs
 from simkern._engine.band_join import BandTable
 from simkern._engine.prefix_join import PrefixIndex, PrefixProbe
@@ -60,12 +60,7 @@ class _Bands(NamedTuple):
         pairs = find_pairs(join, [self.banding], self.scheme.seed, progress)
         if rows is not None:
             pairs["right"] = rows[pairs["right"]]
-        unmatched = np.arange(len(pairs))
-        for ours, theirs in zip(keys, self.table.keys, strict=True):
-            unmatched = unmatched[
-                ours[pairs["left"][unmatched]] != theirs[pairs["right"][unmatched]]
-            ]
-        return np.delete(pairs, unmatched)
+        return pairs.compress(share_a_band(keys, pairs["left"], self.table.keys, pairs["right"]))
 
 
 class _Prefixes(NamedTuple):
@@ -103,7 +98,7 @@ class Segment:
 
     @property
     def weight(self) -> int:
-        return len(self.sets.members) + len(self.sets) + self.keys.size
+        return _weight(self.sets, self.keys)
 
     def among(self, ids: Ids) -> "Segment":
         """With fewer live ids. The finder may still return the others, but not masses of copies."""
@@ -121,7 +116,7 @@ def after_adding(
     scheme: Scheme, segments: list[Segment], ids: Ids, sets: Sets, keys: Keys, n_threads: int | None
 ) -> list[Segment]:
     """Merge the new sets with the small segments at the end, so that segments stay few."""
-    n_kept, weight = len(segments), len(sets.members) + len(sets) + keys.size
+    n_kept, weight = len(segments), _weight(sets, keys)
     while n_kept and segments[n_kept - 1].weight < _GROWTH * weight + _SMALL:
         n_kept -= 1
         weight += segments[n_kept].weight
@@ -143,6 +138,10 @@ def after_removing(
         else Segment.of(scheme, *_live_part(segment, n_threads), n_threads)
         for segment in marked
     ]
+
+
+def _weight(sets: Sets, keys: Keys) -> int:
+    return len(sets.members) + len(sets) + keys.size
 
 
 def _live_part(segment: Segment, n_threads: int | None) -> tuple[Ids, Sets, Keys]:

@@ -1,14 +1,14 @@
 """MinHash signatures of sets."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.sets import Sets, UnmetConditions
+from simkern._engine.sets import UnmetConditions
 from simkern._engine.sketch import write_signatures
-from simkern._parameters import as_integer
+from simkern._parameters import as_integer, as_seed
+from simkern._progress import counted
 from simkern._rows import as_rows
 from simkern._set_input import SetsLike, batches_of_rows, batches_of_tokens, is_matrix, unread_csr
 
@@ -60,8 +60,8 @@ def minhash(
     seed = as_seed(seed)
 
     if not is_matrix(sets):
-        parts = []
-        for batch in _counted(batches_of_tokens(sets, "sets"), None, progress):
+        parts, batches = [], batches_of_tokens(sets, "sets")
+        for batch in counted(batches, len, None, "sets") if progress else batches:
             parts.append(np.empty((len(batch), n_hashes), np.uint32))
             write_signatures(batch, seed, parts[-1], n_threads, False)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -74,23 +74,8 @@ def minhash(
 
     rows = as_rows(sets, "sets", n_threads)
     rest = out = np.empty((len(rows), n_hashes), np.uint32)
-    for batch in _counted(batches_of_rows(rows, n_threads), len(rows), progress):
+    batches = batches_of_rows(rows, n_threads)
+    for batch in counted(batches, len, len(rows), "sets") if progress else batches:
         write_signatures(batch, seed, rest, n_threads, False)
         rest = rest[len(batch) :]
     return out
-
-
-def as_seed(seed: object) -> int:
-    return as_integer(seed, "seed", least=0, most=2**64 - 1)
-
-
-def _counted(batches: Iterable[Sets], total: int | None, progress: bool) -> Iterator[Sets]:
-    if not progress:
-        yield from batches
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=total, unit=" sets") as bar:
-        for batch in batches:
-            yield batch
-            bar.update(len(batch))

@@ -29,3 +29,14 @@ def as_number(
     if number < least:
         raise ValueError(f"{name} must be at least {least:g}, not {number:g}")
     return number
+
+
+def as_share(value: object, name: str) -> float:
+    number = as_number(value, name)
+    if not 0 < number <= 1:
+        raise ValueError(f"{name} must be above 0 and at most 1, not {number:g}")
+    return number
+
+
+def as_seed(seed: object) -> int:
+    return as_integer(seed, "seed", least=0, most=2**64 - 1)

@@ -3,8 +3,7 @@
 from simkern._engine.pair_order import order_pairs
 from simkern._engine.set_probe import METRICS
 from simkern._joins import Join, bandings_worth_trying, find_pairs
-from simkern._minhash import as_seed
-from simkern._parameters import as_number
+from simkern._parameters import as_seed, as_share
 from simkern._set_input import SetsLike, as_sorted_sets
 from simkern._table import Pairs
 
@@ -28,8 +27,8 @@ def similar_pairs(
     Parameters
     ----------
     X : array, sparse matrix, PackedBits, or iterable of collections of str, bytes or int
-        The sets, as for `minhash`. A row of a matrix stands for its non-zero columns: **its
-        values play no other part**, under any metric. For the cosine of weighted rows, such as
+        The sets, as for `minhash`. A row of a matrix stands for its non-zero columns: its
+        values play no other part, under any metric. For the cosine of weighted rows, such as
         TF-IDF vectors or embeddings, use `radius_neighbors`.
     Y : the same, optional
         The sets to pair them with. By default, X is joined with itself.
@@ -80,10 +79,3 @@ def similar_pairs(
     join = Join(None if Y is None else x, y, metric, threshold, n_threads)
     pairs = find_pairs(join, bandings_worth_trying(metric, threshold, recall), seed, progress)
     return Pairs(*order_pairs(pairs, n_threads))
-
-
-def as_share(value: object, name: str) -> float:
-    number = as_number(value, name)
-    if not 0 < number <= 1:
-        raise ValueError(f"{name} must be above 0 and at most 1, not {number:g}")
-    return number

@@ -146,12 +146,8 @@ class RecordedSearcher(Searcher):
     """Answers one set of queries, for any k up to that of the record, without searching again."""
 
     def __init__(self, searcher: Searcher, queries: Any, record: Neighbors) -> None:
-        self.rows, self.searcher, self.queries, self.record = (
-            searcher.rows,
-            searcher,
-            queries,
-            record,
-        )
+        self.rows, self.searcher = searcher.rows, searcher
+        self.queries, self.record = queries, record
 
     def nearest(self, X: Any, k: int, n_threads: int | None) -> Neighbors:
         distances, indices = self.record

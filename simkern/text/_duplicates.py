@@ -11,11 +11,10 @@ from simkern._bands import Banding
 from simkern._duplicates import Links, banding_for, components, representatives
 from simkern._engine.band_join import have_candidates
 from simkern._engine.sets import Sets
-from simkern._minhash import as_seed
+from simkern._parameters import as_seed, as_share
 from simkern._row_arrays import offsets_of
 from simkern._scratch import join_arrays, spilling
 from simkern._set_input import MAX_JOINED, joinable
-from simkern._similar_pairs import as_share
 from simkern._table import Table
 from simkern.text._held import HeldTexts
 from simkern.text._tokens import Tokens, read_shingles
@@ -61,6 +60,7 @@ def find_duplicates(
         The least probability, over `seed`, with which a pair that reaches the threshold is found.
         With 1, every pair is.
     seed : int, default 0
+        Chooses the hash functions of LSH.
     linkage : {"representative", "connected"}, default "representative"
         By default texts are taken in order, and one is dropped only if an earlier kept text
         reaches the threshold with it. ``"connected"`` keeps the first text of each connected

@@ -1,7 +1,6 @@
 """Texts as streams of hashed words or shingles: the way into the tokenizer."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from operator import length_hint
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from simkern._engine.sets import Sets
 from simkern._engine.tokenizer import Tokenizer
 from simkern._parameters import as_integer
+from simkern._progress import counted
 
 ALL_COLUMNS = 2**63 - 1
 # Characters tokenized at a time: it bounds the working memory, and the texts held from a stream.
@@ -91,15 +91,11 @@ def checked_texts(texts: Iterable[str], name: str) -> Iterable[str]:
 
 
 def _batches(tokenizer: Tokenizer, n_expected: int, progress: bool) -> Iterator[Tokens]:
-    with ExitStack() as stack:
-        if progress:
-            from tqdm.auto import tqdm
-
-            bar = stack.enter_context(tqdm(total=n_expected or None, unit=" texts"))
-        batch = Tokens(*tokenizer.read(_BATCH))
-        while True:
+    def read() -> Iterator[Tokens]:
+        yield Tokens(*tokenizer.read(_BATCH))
+        while (batch := Tokens(*tokenizer.read(_BATCH))).texts:
             yield batch
-            if progress:
-                bar.update(len(batch.texts))
-            if not (batch := Tokens(*tokenizer.read(_BATCH))).texts:
-                return
+
+    if progress:
+        return counted(read(), lambda batch: len(batch.texts), n_expected or None, "texts")
+    return read()
