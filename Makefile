@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet
 # cython-lint looks for pycodestyle on the path.
 lint: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test sanitize fuzz bench lint build clean
+.PHONY: demo test sanitize fuzz bench reference lint build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,10 @@ fuzz: .venv/simkern.installed .venv/test.group
 
 bench: build .venv/bench.group
 	$(BIN)/python -m pytest bench -q $(ARGS)
+
+# Writes docs/reference.md from the docstrings.
+reference: build
+	$(BIN)/python docs/write_reference.py
 
 lint: .venv/simkern.installed .venv/lint.group
 	$(BIN)/ruff check .

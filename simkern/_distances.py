@@ -159,15 +159,18 @@ def pairwise_kernels(
 
     Parameters
     ----------
+    X, Y, dtype, out, n_threads, progress
+        As for `pairwise_distances`.
     metric : str
         ``linear``, x·y; ``cosine``; ``rbf``, exp(−gamma ‖x − y‖₂²); ``laplacian``,
         exp(−gamma ‖x − y‖₁); ``poly``, (gamma x·y + coef0) ** degree; ``sigmoid``,
         tanh(gamma x·y + coef0); or ``jaccard``, 1 less the distance.
     gamma : float, optional
         By default 1 / n_columns.
-    degree, coef0 : float
-
-    The other parameters are those of `pairwise_distances`.
+    degree : float
+        At least 1.
+    coef0 : float
+        The constant term of ``poly`` and ``sigmoid``.
 
     Returns
     -------

@@ -95,6 +95,7 @@ class Index(Guarded):
         X : 2-D array-like, sparse matrix or PackedBits
             The queries. One 1-D query gives 1-D results.
         k : int
+            The number of neighbours of each query.
         allow : array-like or sparse matrix, optional
             The rows that may be returned: their ids, a boolean mask indexed by id, or a 2-D mask
             with a row for each query. Ids that are not in the index are ignored, and those past
@@ -161,6 +162,7 @@ class Index(Guarded):
             Distinct non-negative ids, none of which is in the index. By default they count up
             from above the highest id that the index has ever held.
         n_threads : int, optional
+            As for `pairwise_distances`.
         """
         return self._add(rows, "rows", ids, n_threads).all().copy()
 
@@ -202,6 +204,7 @@ class Index(Guarded):
             Leave the rows in the file, where processes share them. The index can still be
             changed; only `save` writes.
         n_threads : int, optional
+            As for `pairwise_distances`.
 
         Raises
         ------

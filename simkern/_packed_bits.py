@@ -11,7 +11,8 @@ from simkern._parameters import as_integer
 class PackedBits:
     """Rows of bits, laid out as ``numpy.packbits(..., axis=1)`` does.
 
-    Every function treats them as the boolean rows they stand for.
+    Every function treats them as the boolean rows they stand for. ``len`` counts the rows, and
+    a slice, an index array or a mask selects some.
 
     Parameters
     ----------
@@ -41,7 +42,7 @@ class PackedBits:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(rows, bits)."""
+        """The numbers of rows and of bits in a row."""
         return len(self.array), self.n_bits
 
     def __len__(self) -> int:

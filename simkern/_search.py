@@ -32,6 +32,7 @@ def knn(
         The queries, and the rows to search. With ``Y=None`` X is searched, and a row is not its
         own neighbour, though its duplicates are.
     k : int
+        The number of neighbours of each query.
     metric, p, w, n_threads, progress
         As for `pairwise_distances`.
     include_self : bool
@@ -42,6 +43,11 @@ def knn(
     Neighbors
         ``distances`` (float64) and ``indices`` (int64), each (len(X), k), ordered by distance and
         then by position in Y. Missing neighbours are index -1 at distance inf.
+
+    Examples
+    --------
+    >>> knn([[0.0]], [[3.0], [-1.0], [2.0]], k=2)
+    Neighbors(distances=array([[1., 2.]]), indices=array([[1, 2]]))
     """
     k = as_integer(k, "k", least=1)
     x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, n_threads)

@@ -228,7 +228,7 @@ class RadiusMixin(SearchMixin):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """What `radius_neighbors` finds, as a CSR matrix of shape (n_queries, n_samples_fit).
+        """The samples within the radius, as a CSR matrix of shape (n_queries, n_samples_fit).
 
         It holds ones or, with ``mode="distance"``, the distances, zeros included.
         """

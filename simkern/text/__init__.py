@@ -1,4 +1,4 @@
-"""From raw text to duplicates, fuzzy matches and ranked search."""
+"""From raw text to duplicates, fuzzy matches, ranked search, reused passages and memes."""
 
 from simkern.text._duplicates import find_duplicates
 from simkern.text._match import match

@@ -109,6 +109,7 @@ class TextIndex(Guarded):
         queries : str or iterable of str
             One string gives 1-D results.
         k : int, default 10
+            The number of hits for each query.
         near : array-like of shape (2,) or (n_queries, 2), optional
             The reader's (latitude, longitude) in degrees; NaN if unknown.
         history : optional
