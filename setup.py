@@ -4,6 +4,7 @@ import os
 import platform
 import runpy
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,6 +18,10 @@ KERNELS = Path("simkern/_kernels")
 GENERATED = Path("build/generated")
 TARGETS = runpy.run_path(str(KERNELS / "targets.py"))
 
+if sys.platform == "darwin":  # a universal Python would build each kernel for both of its CPUs
+    MACHINE = os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}").split()[-1]
+else:
+    MACHINE = sysconfig.get_platform().rpartition("-")[2]
 MSVC = sys.platform == "win32"
 # A second libomp beside PyTorch's or scikit-learn's crashes, so macOS uses Python threads.
 OPENMP = os.environ.get("SIMKERN_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
@@ -71,7 +76,7 @@ def kernel_extension(name: str, family, isa) -> Extension:
         [str(stub)],
         include_dirs=[str(KERNELS)],
         define_macros=[(macro, None) for macro in macros],
-        depends=[str(KERNELS / "simd" / f"{header}.h") for header in ("simd", isa.header)],
+        depends=[str(KERNELS / "simd" / f"{name}.h") for name in ("simd", "exponents", isa.header)],
         extra_compile_args=[
             *COMMON_FLAGS,
             *KERNEL_FLAGS,
@@ -96,7 +101,7 @@ class ParallelBuild(build_ext):
 extensions = [engine_extension(source) for source in sorted(ENGINE.glob("*.pyx"))] + [
     kernel_extension(name, family, isa)
     for name, family in TARGETS["FAMILIES"].items()
-    for isa in TARGETS["isas_of"](platform.machine())
+    for isa in TARGETS["isas_of"](MACHINE)
     if isa.name in family.isas
 ]
 

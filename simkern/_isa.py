@@ -1,15 +1,14 @@
 """Chooses the instruction set, at import, from the CPU and ``SIMKERN_ISA``."""
 
 import os
-import platform
 from typing import TypedDict
 
 from simkern._engine import cpu, dispatch, tasks
-from simkern._kernels.targets import FAMILIES, isas_of
+from simkern._kernels.targets import FAMILIES, ISAS, module_of
 from simkern._version import __version__
 
 _features = cpu.usable_features()
-USABLE = tuple(isa.name for isa in isas_of(platform.machine()) if _features >= set(isa.features))
+USABLE = {isa.name: isa for isa in ISAS if _features >= set(isa.features)}
 _current = ""
 
 
@@ -18,13 +17,7 @@ def use(name: str) -> None:
     global _current
     if name not in USABLE:
         raise ValueError(f"SIMKERN_ISA must be one of {', '.join(USABLE)} here, not {name!r}")
-    downward = USABLE[USABLE.index(name) :: -1]
-    dispatch.use_modules(
-        {
-            family: f"simkern._kernels.{family}_{next(i for i in downward if i in built.isas)}"
-            for family, built in FAMILIES.items()
-        }
-    )
+    dispatch.use_modules({family: module_of(family, USABLE[name]) for family in FAMILIES})
     _current = name
 
 
@@ -55,4 +48,4 @@ def info() -> Info:
     )
 
 
-use(os.environ.get("SIMKERN_ISA", "").lower() or USABLE[-1])
+use(os.environ.get("SIMKERN_ISA", "").lower() or list(USABLE)[-1])

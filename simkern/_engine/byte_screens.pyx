@@ -41,6 +41,7 @@ cdef class ByteScreen(PanelScreen):
         cdef Py_ssize_t first, i, n_words = self.codes.n_words, n_lanes = self.kernels.n_lanes
         cdef uint32_t* words = <uint32_t*>worker.job.x.values
         cdef Block panel = Block(worker.panel, self.kernels.panel_rows, n_words, 0)
+        cdef int bias = self.codes.kernels.byte_bias
         cdef Rounded rounded[16]
         cdef Query* query
         for first from 0 <= first < queries.count by n_lanes:
@@ -51,7 +52,7 @@ cdef class ByteScreen(PanelScreen):
             self.kernels.transpose(&panel, words + first * n_words, n_words)
             for i in range(panel.n_columns):
                 query = &worker.queries[first + i]
-                query.row, query.bias = rounded[i], 128 * rounded[i].code_sum
+                query.row, query.bias = rounded[i], bias * rounded[i].code_sum
                 if not self.metric.is_dot():  # the blur of both rows
                     query.row.error += 2 * self.codes.blur
                 query.code_norm = sqrt(query.row.code_length) * (1 + self.codes.precision)
@@ -61,7 +62,7 @@ cdef class ByteScreen(PanelScreen):
                 )
         if self.step == BYTE_PRODUCTS:
             for i in range(queries.count * n_words):
-                words[i] ^= 0x80808080U  # to signed bytes
+                words[i] ^= 0x01010101U * bias  # to signed bytes
 
     cdef void seed(self, Worker* worker, Collector collector) noexcept nogil:
         """Limits that start infinite let hundreds of rows through before they bite. Looking at

@@ -61,15 +61,14 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
     X that hold only whole numbers from 0 to 255. None unless all rows of Y do too."""
     cdef bint maxima = metric.terms.step == ABSOLUTE_DIFFERENCE
     cdef ByteLayout x_layout, y_layout
-    cdef double scale
-    # Products need a signed X, and (x - 128)·y lacks 128 times the sum of y.
+    cdef double scale, squares, y_bias = 128 - integer_kernels().byte_bias
     if maxima:
-        x_layout, y_layout, scale = ByteLayout(0, -1, 0), ByteLayout(0, -1, 0), 2
-    elif metric.is_dot():
-        scale = metric.finish.scale
-        x_layout, y_layout = ByteLayout(128, 0, 0), ByteLayout(0, 128 * scale, 0)
-    elif metric.form == PLAIN and metric.terms.step == SQUARED_DIFFERENCE:
-        x_layout, y_layout, scale = ByteLayout(128, 0, 1), ByteLayout(0, -256, 1), -2
+        x_layout, y_layout, scale = ByteLayout(0, -1, 0, 0), ByteLayout(0, -1, 0, 0), 2
+    elif metric.is_dot() or (metric.form == PLAIN and metric.terms.step == SQUARED_DIFFERENCE):
+        # X must be signed, and so may Y: x y = (x - 128)(y - b) + b (x - 128) + 128 y.
+        scale, squares = metric.finish.scale if metric.is_dot() else -2, not metric.is_dot()
+        x_layout = ByteLayout(128, y_bias * scale, squares, -128 * y_bias * scale)
+        y_layout = ByteLayout(<int>y_bias, 128 * scale, squares, 0)
     else:
         return None
     if not (

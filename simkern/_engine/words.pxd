@@ -14,6 +14,7 @@ cdef struct ByteLayout:
     int bias
     double sum_factor
     double squares_factor
+    double per_column  # those that pad the last word included
 
 
 cdef bint holds_bits(Rows rows) noexcept

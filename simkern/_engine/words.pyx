@@ -122,7 +122,10 @@ cdef class PackBytes(Pack):
             ):
                 self.failed = self.all_or_none
                 return NAN
-        return self.layout.sum_factor * sums[0] + self.layout.squares_factor * sums[1]
+        return (
+            self.layout.sum_factor * sums[0] + self.layout.squares_factor * sums[1]
+            + self.layout.per_column * 4 * self.n_words
+        )
 
 
 cdef Words as_bytes(Rows rows, ByteLayout layout, bint all_or_none, n_threads):

@@ -1,7 +1,8 @@
 # Rounding rows to bytes, a vector of rows at a time, so that no sum runs across lanes.
 #
 # Layout: `columns` holds LANES rows, column after column, with zeros up to a multiple of four
-# columns, as does the centre. Codes are stored plus 128, four columns to a word, in a panel.
+# columns, as does the centre. Codes are stored four columns to a word, in a panel: plus 128 on a
+# shared scale, and else plus BYTE_BIAS.
 # Precision: sums are taken in chunks, so their relative error is at most 64 + n / 64 roundings.
 
 from libc.math cimport NAN
@@ -59,7 +60,8 @@ cdef inline void round_to_codes(
     cdef vec totals[4]
     cdef vec parts[4]
     cdef Py_ssize_t start, word
-    cdef ivec packed
+    cdef bint biased = shared_scale or BYTE_BIAS != 0
+    cdef ivec packed, whole
     cdef int byte, k
     for k in range(4):
         totals[k] = zero
@@ -67,12 +69,13 @@ cdef inline void round_to_codes(
         for k in range(4):
             parts[k] = zero
         for word in range(start, min(start + CHUNK_WORDS, n_words)):
-            packed = i_splat(0x80808080U)
+            packed = i_splat(0x80808080U if biased else 0)
             for byte in range(4):
                 z = v_load(columns + (4 * word + byte) * LANES)
                 code = v_round(z if shared_scale else v_mul(z, inverse))
                 code = v_max(v_min(code, v_splat(127)), v_splat(-128))
-                packed = i_add(packed, i_shift_left(i_from_reals(code), 8 * byte))
+                whole = i_from_reals(code) if biased else i_and(i_from_reals(code), i_splat(255))
+                packed = i_add(packed, i_shift_left(whole, 8 * byte))
                 parts[0] = v_add(parts[0], code)
                 if shared_scale:
                     parts[1] = v_add(parts[1], v_abs(v_sub(z, code)))

@@ -16,19 +16,44 @@ cdef inline ivec advance(
     Step step, bint weighted, ivec total, ivec x, ivec y, ivec weight, const void* exponent
 ) noexcept nogil:
     if step == BYTE_PRODUCTS:
-        return i_dot_bytes(total, y, x)
+        return i_dot_splat(total, y, x)
     if step == WORD_MAXIMA:
         return i_add(total, i_max(x, y))
     if step == BYTE_MAXIMA:
-        return i_dot_bytes(total, i_max_bytes(x, y), i_splat(0x01010101))
+        return i_tally_bytes(total, i_max_bytes(x, y))
     return i_add(total, i_tally_bits(i_and(x, y)))
 
 
+cdef inline ivec total_of_chunk(Step step, ivec tallies) noexcept nogil:
+    if step == BYTE_MAXIMA:
+        return i_total_byte_tallies(tallies)
+    return i_total_tallies(tallies) if step == COMMON_BITS else tallies
+
+
+cdef inline bint has_int32_sums(Step step) noexcept nogil:
+    """Float32 would round these, so they pass through the tile's reals unconverted."""
+    return step == BYTE_PRODUCTS or step == BYTE_MAXIMA
+
+
+cdef inline vec unconverted(ivec lanes) noexcept nogil:
+    cdef vec reals
+    memcpy(&reals, &lanes, sizeof(vec))
+    return reals
+
+
 cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
+    if has_int32_sums(step):
+        return unconverted(i_add(i_load(&total), i_load(&part)))
     return v_add(total, part)
 
 
+cdef inline bint is_lean(Step step, bint weighted) noexcept nogil:
+    return step == WORD_MAXIMA or (step == BYTE_PRODUCTS and BYTE_PRODUCTS_PER_FMA == 4)
+
+
 cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:
+    if step == BYTE_MAXIMA:
+        return MAX_BYTE_TALLIES
     return MAX_TALLIES if step == COMMON_BITS else MOST_WORDS
 
 
@@ -41,11 +66,8 @@ cdef inline ivec load_lanes(const uint32_t* words) noexcept nogil:
 
 
 cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
-    cdef vec unconverted
-    if step == BYTE_PRODUCTS or step == BYTE_MAXIMA:  # one chunk, which float32 would round
-        memcpy(&unconverted, &total, sizeof(vec))
-        return unconverted
-    return i_to_reals(i_total_tallies(total) if step == COMMON_BITS else total)
+    total = total_of_chunk(step, total)
+    return unconverted(total) if has_int32_sums(step) else i_to_reals(total)
 
 
 include "encode.pxi"
@@ -68,6 +90,7 @@ cdef void tile(
 
 
 cdef IntegerKernels kernels = IntegerKernels(
+    byte_bias=BYTE_BIAS,
     largest_signed_byte=LARGEST_SIGNED_BYTE,
     byte_products_per_fma=BYTE_PRODUCTS_PER_FMA,
     pack=pack,

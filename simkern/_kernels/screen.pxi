@@ -111,7 +111,7 @@ cdef inline void tile_totals(
         )
         for i in range(n_rows):
             for j in range(TILE_VECTORS):
-                totals[i][j] = i_add(totals[i][j], i_total_tallies(parts[i][j]))
+                totals[i][j] = i_add(totals[i][j], total_of_chunk(step, parts[i][j]))
 
 
 cdef inline Py_ssize_t screen_step(
@@ -120,9 +120,11 @@ cdef inline Py_ssize_t screen_step(
     cdef Py_ssize_t i, n = 0, position = rest.start, stop = rest.start + rest.count
     cdef Screening local = job[0]  # which the stores cannot alias
     cdef Catches catches
+    cdef int height = tile_height(step, False)
     while position < stop and n < SCREEN_BATCH:
         if queries.count == TILE_ROWS:
-            n = screen_tile(step, mirrored, TILE_ROWS, &local, queries.start, position, &catches, n)
+            for i from queries.start <= i < queries.start + TILE_ROWS by height:
+                n = screen_tile(step, mirrored, height, &local, i, position, &catches, n)
         else:
             for i in range(queries.start, queries.start + queries.count):
                 n = screen_tile(step, mirrored, 1, &local, i, position, &catches, n)

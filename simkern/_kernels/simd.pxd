@@ -11,6 +11,7 @@ cdef extern from "simd/simd.h" nogil:
         LANES  # reals in a vector
         TILE_ROWS  # a register tile is TILE_ROWS rows of X by TILE_VECTORS vectors of Y
         TILE_VECTORS
+        REGISTERS  # of vectors
         PANEL_ROWS  # TILE_VECTORS * LANES
 
     ctypedef struct vec:
@@ -25,6 +26,7 @@ cdef extern from "simd/simd.h" nogil:
     void v_store(void* reals, vec a)
     vec v_add(vec a, vec b)
     vec v_sub(vec a, vec b)
+    vec v_sub_beside_max(vec a, vec b)  # the same, in the way that least delays v_max_abs
     vec v_mul(vec a, vec b)
     vec v_div(vec a, vec b)
     vec v_fma(vec a, vec b, vec c)  # a * b + c, rounded once where the CPU can
@@ -73,11 +75,19 @@ cdef extern from "simd/simd.h" nogil:
     ivec i_max(ivec a, ivec b)  # signed
     ivec i_max_bytes(ivec a, ivec b)  # unsigned
 
-    # total + the products of a lane's four unsigned bytes in `a` and signed bytes in `b`.
+    # total + the products of a lane's four bytes in `a` and four signed bytes in `b`.
     enum:
-        LARGEST_SIGNED_BYTE  # with which nothing saturates
+        BYTE_BIAS  # 128 if the bytes of `a` are unsigned, 0 if they are signed
+        LARGEST_SIGNED_BYTE  # of `b`, with which nothing saturates
         BYTE_PRODUCTS_PER_FMA  # a lane's rate, beside float32
     ivec i_dot_bytes(ivec total, ivec a, ivec b)
+    ivec i_dot_splat(ivec total, ivec a, ivec b)  # the same, for a `b` from i_splat
+
+    # Adding unsigned bytes: tally up to MAX_BYTE_TALLIES vectors, then total for each lane's sum.
+    enum:
+        MAX_BYTE_TALLIES
+    ivec i_tally_bytes(ivec tallies, ivec a)
+    ivec i_total_byte_tallies(ivec a)
 
     # Counting bits: i_add up to MAX_TALLIES tallies, then total them for each lane's count.
     enum:

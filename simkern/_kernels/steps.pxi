@@ -19,7 +19,7 @@ cdef inline vec term(Step step, vec x, vec y, const Exponent* exponent) noexcept
     if step == SQUARED_DIFFERENCE:
         return v_mul(difference, difference)
     if step == CUBED_DIFFERENCE:
-        return whole_power(v_abs(difference), 3)
+        return v_mul(v_mul(difference, difference), v_abs(difference))
     if step == WHOLE_POWER:
         return whole_power(v_abs(difference), exponent.whole)
     if step == REAL_POWER:
@@ -41,8 +41,7 @@ cdef inline vec advance(
     if step == CUBED_DIFFERENCE and not weighted:
         return v_fma(v_mul(difference, difference), v_abs(difference), total)
     if step == LARGEST_DIFFERENCE:
-        # Subtracting by FMA leaves the adders, which also take maxima, half the work on Zen.
-        difference = v_fma(y, v_splat(-1), x)
+        difference = v_sub_beside_max(x, y)
         return v_max_abs(total, v_mul(difference, weight) if weighted else difference)
     if step == NOT_EQUAL:
         return v_add_where(v_not_equal(x, y), total, weight)
@@ -53,6 +52,10 @@ cdef inline vec advance(
 
 cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
     return v_max(total, part) if step == LARGEST_DIFFERENCE else v_add(total, part)
+
+
+cdef inline bint is_lean(Step step, bint weighted) noexcept nogil:
+    return step == PRODUCT or (step == SQUARED_DIFFERENCE and not weighted)
 
 
 cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:

@@ -63,7 +63,7 @@ cdef enum Step:
     BITS_DIFFER  # NOT_EQUAL for integers that were moved, not converted, into the lanes
     # The integers family, whose columns are 32-bit words:
     COMMON_BITS
-    BYTE_PRODUCTS  # signed in X, unsigned in Y
+    BYTE_PRODUCTS  # signed in X; in Y, signed plus the `byte_bias`
     BYTE_MAXIMA
     WORD_MAXIMA  # signed; the sum wraps
 
@@ -260,6 +260,7 @@ cdef struct FloatKernels:
 
 
 cdef struct IntegerKernels:
+    int byte_bias  # 128 or 0
     int largest_signed_byte
     int byte_products_per_fma
     void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil

@@ -6,7 +6,7 @@
 # so a pair's result does not depend on the rows around it.
 #
 # The including family defines Lane, Lanes, Exponent, splat_lanes, load_lanes, lanes_as_reals,
-# advance, combine and chunk_length.
+# advance, combine, chunk_length, and is_lean for the steps that need one spare register at most.
 
 
 cdef inline uint64_t panel_bits(const mask* masks) noexcept nogil:
@@ -16,6 +16,13 @@ cdef inline uint64_t panel_bits(const mask* masks) noexcept nogil:
     for j in range(TILE_VECTORS):
         bits |= <uint64_t>v_mask_bits(masks[j]) << (j * LANES)
     return bits
+
+
+cdef inline int tile_height(Step step, bint weighted) noexcept nogil:
+    """As many rows as leave the step the registers for its own work. It divides TILE_ROWS."""
+    if step == WHOLE_POWER or step == REAL_POWER:
+        return 1
+    return TILE_ROWS if REGISTERS >= 32 or is_lean(step, weighted) else TILE_ROWS // 2
 
 
 cdef inline void tile_chunk(
@@ -93,17 +100,16 @@ cdef inline void tile_block(
     cdef const Lane* panel
     cdef real* out
     cdef bint tall
-    # A power needs the registers for its own work, so it takes one row at a time.
-    cdef bint light = step != WHOLE_POWER and step != REAL_POWER
+    cdef int height = tile_height(step, weighted)
     while i < x.n_rows:
-        tall = light and i + TILE_ROWS <= x.n_rows
+        tall = height > 1 and i + height <= x.n_rows
         rows = <const Lane*>x.values + i * x_stride
         j = 0
         while j < n_y:
             panel = <const Lane*>panels + (j - j % PANEL_ROWS) * depth + j % PANEL_ROWS
             out = <real*>sums.values + i * stride + j
             if next.rows:
-                fetch_destination(next, i, TILE_ROWS if tall else 1, j)
+                fetch_destination(next, i, height if tall else 1, j)
             if not tall:
                 tile_sums(
                     step, weighted, 1, TILE_VECTORS, weights, exponent, rows, x_stride, panel,
@@ -112,14 +118,14 @@ cdef inline void tile_block(
                 j += PANEL_ROWS
             elif n_y - j > PANEL_ROWS - LANES:
                 tile_sums(
-                    step, weighted, TILE_ROWS, TILE_VECTORS, weights, exponent, rows, x_stride,
+                    step, weighted, height, TILE_VECTORS, weights, exponent, rows, x_stride,
                     panel, depth, out, stride,
                 )
                 j += PANEL_ROWS
             else:
                 tile_sums(
-                    step, weighted, TILE_ROWS, 1, weights, exponent, rows, x_stride, panel,
+                    step, weighted, height, 1, weights, exponent, rows, x_stride, panel,
                     depth, out, stride,
                 )
                 j += LANES
-        i += TILE_ROWS if tall else 1
+        i += height if tall else 1

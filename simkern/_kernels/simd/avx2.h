@@ -1,7 +1,7 @@
-/* AVX2 with FMA, BMI and POPCNT. */
+/* AVX2 with FMA, BMI and POPCNT; optionally AVX-VNNI. */
 #include <immintrin.h>
 
-enum { LANES = 32 / sizeof(real), TILE_ROWS = 6, TILE_VECTORS = 2 };
+enum { LANES = 32 / sizeof(real), TILE_ROWS = 6, TILE_VECTORS = 2, REGISTERS = 16 };
 
 typedef BY_PRECISION(__m256, __m256d) vec;
 typedef vec mask;
@@ -28,6 +28,7 @@ OPERATION vec v_load_first(const real *p, int n) {
 OPERATION vec v_load_floats(const float *p) {
     return BY_PRECISION(_mm256_loadu_ps(p), _mm256_cvtps_pd(_mm_loadu_ps(p)));
 }
+#define v_sub_beside_max v_sub
 OPERATION vec v_abs(vec a) { return REAL_OP(andnot)(v_splat(-0.0), a); }
 OPERATION vec v_round(vec a) { return REAL_OP(round)(a, _MM_FROUND_NO_EXC); }
 OPERATION vec v_max_abs(vec a, vec b) { return v_max(v_abs(b), a); }
@@ -43,24 +44,10 @@ OPERATION vec v_select(mask m, vec a, vec b) { return REAL_OP(blendv)(b, a, m); 
 OPERATION vec v_add_where(mask m, vec a, vec b) { return v_add(a, REAL_OP(and)(m, b)); }
 OPERATION uint32_t v_mask_bits(mask m) { return (uint32_t)REAL_OP(movemask)(m); }
 
-/* A whole number added to 2^FRACTION_BITS sits in the low bits of the sum. */
-enum { FRACTION_BITS = BY_PRECISION(23, 52), EXPONENT_BIAS = BY_PRECISION(127, 1023) };
-#define WHOLE ((real)(1ULL << FRACTION_BITS))
-OPERATION vec v_exponent(vec a) {
-    mask subnormal = v_less(a, v_splat(REAL_MIN));
-    vec normal = v_select(subnormal, v_mul(a, v_splat(WHOLE)), a);
-    vec field = REAL_OP(or)(REALS_OF(LANE_OP(srli)(BITS_OF(normal), FRACTION_BITS)), v_splat(WHOLE));
-    return v_add_where(
-        subnormal, v_sub(field, v_splat(WHOLE + EXPONENT_BIAS)), v_splat(-FRACTION_BITS));
-}
-OPERATION vec power_of_two(vec n) {
-    return REALS_OF(LANE_OP(slli)(BITS_OF(v_add(n, v_splat(WHOLE + EXPONENT_BIAS))), FRACTION_BITS));
-}
-OPERATION vec v_scale(vec a, vec n) {
-    vec bounded = v_max(v_min(n, v_splat(2 * EXPONENT_BIAS - 2)), v_splat(2 - 2 * EXPONENT_BIAS));
-    vec half = v_round(v_mul(bounded, v_splat(0.5)));
-    return v_mul(v_mul(a, power_of_two(half)), power_of_two(v_sub(bounded, half)));
-}
+#define or_bits REAL_OP(or)
+#define shift_bits_left(a, n) REALS_OF(LANE_OP(slli)(BITS_OF(a), n))
+#define shift_bits_right(a, n) REALS_OF(LANE_OP(srli)(BITS_OF(a), n))
+#include "exponents.h"
 
 OPERATION vec v_zip_low(vec a, vec b) {
     return REAL_OP(permute2f128)(REAL_OP(unpacklo)(a, b), REAL_OP(unpackhi)(a, b), 0x20);
@@ -112,11 +99,32 @@ OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm256_slli_epi32(R
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm256_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm256_max_epu8(RAW(a), RAW(b))); }
 
-enum { LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+#define i_dot_splat i_dot_bytes
+#ifdef SIMKERN_DOT_PRODUCT
+enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
-    __m256i pairs = _mm256_maddubs_epi16(RAW(a), RAW(b));
-    return i_add(total, INTEGERS(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+    return INTEGERS(_mm256_dpbusd_avx_epi32(RAW(total), RAW(a), RAW(b)));
 }
+
+enum { MAX_BYTE_TALLIES = 1 << 16 };
+OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
+    return i_dot_bytes(tallies, a, i_splat(0x01010101));
+}
+OPERATION ivec i_total_byte_tallies(ivec a) { return a; }
+#else
+enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+OPERATION ivec i_total_byte_tallies(ivec a) {
+    return INTEGERS(_mm256_madd_epi16(RAW(a), _mm256_set1_epi16(1)));
+}
+OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
+    return i_add(total, i_total_byte_tallies(INTEGERS(_mm256_maddubs_epi16(RAW(a), RAW(b)))));
+}
+
+enum { MAX_BYTE_TALLIES = 64 };
+OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
+    return i_add(tallies, INTEGERS(_mm256_maddubs_epi16(RAW(a), _mm256_set1_epi8(1))));
+}
+#endif
 
 enum { MAX_TALLIES = 31 };
 OPERATION ivec i_tally_bits(ivec a) {

@@ -1,7 +1,7 @@
 /* AVX-512 F, DQ, BW and VL; optionally VNNI and VPOPCNTDQ. */
 #include <immintrin.h>
 
-enum { LANES = 64 / sizeof(real), TILE_ROWS = 6, TILE_VECTORS = 4 };
+enum { LANES = 64 / sizeof(real), TILE_ROWS = 6, TILE_VECTORS = 4, REGISTERS = 32 };
 
 typedef BY_PRECISION(__m512, __m512d) vec;
 typedef BY_PRECISION(__mmask16, __mmask8) mask;
@@ -28,6 +28,8 @@ OPERATION vec v_load_floats(const float *p) {
     return BY_PRECISION(_mm512_loadu_ps(p), _mm512_cvtps_pd(_mm256_loadu_ps(p)));
 }
 OPERATION vec v_round(vec a) { return REAL_OP(roundscale)(a, _MM_FROUND_NO_EXC); }
+/* An FMA leaves the adders, which also take maxima, half the work on Zen. */
+OPERATION vec v_sub_beside_max(vec a, vec b) { return v_fma(b, v_splat(-1), a); }
 OPERATION vec v_max_abs(vec a, vec b) { return REAL_OP(range)(a, b, 11); }
 
 OPERATION mask v_less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
@@ -84,16 +86,30 @@ OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm512_slli_epi32(R
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm512_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm512_max_epu8(RAW(a), RAW(b))); }
 
-#ifdef SIMKERN_VNNI
-enum { LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
+#define i_dot_splat i_dot_bytes
+#ifdef SIMKERN_DOT_PRODUCT
+enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
     return INTEGERS(_mm512_dpbusd_epi32(RAW(total), RAW(a), RAW(b)));
 }
+
+enum { MAX_BYTE_TALLIES = 1 << 16 };
+OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
+    return i_dot_bytes(tallies, a, i_splat(0x01010101));
+}
+OPERATION ivec i_total_byte_tallies(ivec a) { return a; }
 #else
-enum { LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+OPERATION ivec i_total_byte_tallies(ivec a) {
+    return INTEGERS(_mm512_madd_epi16(RAW(a), _mm512_set1_epi16(1)));
+}
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
-    __m512i pairs = _mm512_maddubs_epi16(RAW(a), RAW(b));
-    return i_add(total, INTEGERS(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1))));
+    return i_add(total, i_total_byte_tallies(INTEGERS(_mm512_maddubs_epi16(RAW(a), RAW(b)))));
+}
+
+enum { MAX_BYTE_TALLIES = 64 };
+OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
+    return i_add(tallies, INTEGERS(_mm512_maddubs_epi16(RAW(a), _mm512_set1_epi8(1))));
 }
 #endif
 

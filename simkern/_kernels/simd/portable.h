@@ -1,6 +1,6 @@
 /* Plain C: a vector is one number, and the compiler vectorises across a tile if it can. */
 
-enum { LANES = 1, TILE_ROWS = 4, TILE_VECTORS = 32 / sizeof(real) };
+enum { LANES = 1, TILE_ROWS = 4, TILE_VECTORS = 32 / sizeof(real), REGISTERS = 16 };
 
 typedef real vec;
 typedef int mask;
@@ -18,6 +18,7 @@ OPERATION vec v_div(vec a, vec b) { return a / b; }
 OPERATION vec v_fma(vec a, vec b, vec c) { return a * b + c; }
 OPERATION vec v_min(vec a, vec b) { return a < b ? a : b; }
 OPERATION vec v_max(vec a, vec b) { return a > b ? a : b; }
+#define v_sub_beside_max v_sub
 #define v_abs LIBM(fabs)
 #define v_sqrt LIBM(sqrt)
 #define v_round LIBM(rint)
@@ -71,17 +72,22 @@ OPERATION ivec i_max_bytes(ivec a, ivec b) {
     return larger;
 }
 
-enum { LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 0 };
+enum { BYTE_BIAS = 0, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 0 };
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
-    for (int k = 0; k < 32; k += 8) total += (ivec)((uint8_t)(a >> k) * (int8_t)(b >> k));
+    for (int k = 0; k < 32; k += 8) total += (ivec)((int8_t)(a >> k) * (int8_t)(b >> k));
     return total;
 }
+#define i_dot_splat i_dot_bytes
+
+enum { MAX_BYTE_TALLIES = 64 };
+OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
+    return tallies + (a & 0x00ff00ff) + ((a >> 8) & 0x00ff00ff);
+}
+OPERATION ivec i_total_byte_tallies(ivec a) { return (a & 0xffff) + (a >> 16); }
 
 enum { MAX_TALLIES = 31 };
 OPERATION ivec i_tally_bits(ivec a) { return (ivec)bits_per_byte(a); }
-OPERATION ivec i_total_tallies(ivec a) {
-    return (((a & 0x00ff00ff) + ((a >> 8) & 0x00ff00ff)) * 0x00010001) >> 16;
-}
+OPERATION ivec i_total_tallies(ivec a) { return i_total_byte_tallies(i_tally_bytes(0, a)); }
 
 /* These come in eights, which compilers turn into the baseline's vector instructions. */
 enum { HALF_LANES = 8 };
