@@ -53,7 +53,7 @@ UNSPACED = (
     "MYANMAR ", "TAI ", "NEW TAI ", "BALINESE ", "JAVANESE ",
 )
 
-# An entry is written once, whole, and under the GIL. Pages that are never touched cost nothing.
+# An entry is written whole, and alike by any thread. Pages that are never touched cost nothing.
 cdef uint32_t characters[0x110000]
 
 

@@ -4,6 +4,7 @@ An integer is its own member. Bytes are hashed, and a string is its UTF-8. Users
 signatures, so the hash can never change: docs/sets.md specifies it.
 """
 
+cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject
@@ -68,7 +69,8 @@ cdef class TokenReader:
                 members = grown(members, n_members, max(n_members + n, min(16 * n_members, size)))
             if n_sets + 1 == offsets.shape[0]:
                 offsets = grown(offsets, n_sets + 1, 4 * n_sets)
-            self.hash_all(tokens, n, <uint64_t*>cnp.PyArray_DATA(members) + n_members)
+            with cython.critical_section(tokens):  # without a GIL, this keeps the tokens alive
+                self.hash_all(tokens, n, <uint64_t*>cnp.PyArray_DATA(members) + n_members)
             n_members += n
             n_sets += 1
             self.row += 1
@@ -97,7 +99,7 @@ cdef class TokenReader:
         return list(tokens)
 
     cdef int hash_all(self, tokens, Py_ssize_t n, uint64_t* out) except -1:
-        cdef PyObject** items = PySequence_Fast_ITEMS(tokens)
+        cdef PyObject** items = self.items_of(tokens, n)
         cdef PyObject* token
         cdef Py_ssize_t k
         for k in range(min(n, <Py_ssize_t>LOOKAHEAD)):
@@ -118,10 +120,14 @@ cdef class TokenReader:
             else:
                 number = self.as_int(<object>token)
                 out[k] = self.integer_bits(<PyObject*>number)
-                if PySequence_Fast_GET_SIZE(tokens) != n:  # __index__ can run any code
-                    raise RuntimeError(f"row {self.row} of {self.name} changed while being read")
-                items = PySequence_Fast_ITEMS(tokens)
+                items = self.items_of(tokens, n)  # __index__ can run any code
         return 0
+
+    cdef PyObject** items_of(self, tokens, Py_ssize_t n) except? NULL:
+        """Valid until Python code runs, in which another thread may get its turn."""
+        if PySequence_Fast_GET_SIZE(tokens) != n:
+            raise RuntimeError(f"row {self.row} of {self.name} changed while being read")
+        return PySequence_Fast_ITEMS(tokens)
 
     cdef object as_int(self, token):
         try:
