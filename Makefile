@@ -3,10 +3,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-# cython-lint looks for pycodestyle on the path.
-lint: export PATH := $(CURDIR)/$(BIN):$(PATH)
+# cython-lint looks for pycodestyle on the path, and .ci/test-arm for Python.
+lint test-arm: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test sanitize fuzz bench reference lint build clean
+.PHONY: demo test test-arm sanitize fuzz bench bench-avx2 reference lint build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,14 @@ bench: build .venv/bench.group
 # Writes docs/reference.md from the docstrings.
 reference: build
 	$(BIN)/python docs/write_reference.py
+
+# Against faiss, with both held to AVX2.
+bench-avx2: build .venv/bench.group
+	SIMKERN_ISA=avx2 $(BIN)/python -m pytest bench/test_avx2.py -q $(ARGS)
+
+# Under QEMU; the script names the Debian packages that it needs.
+test-arm: .venv/build.group
+	.ci/test-arm $(ARGS)
 
 lint: .venv/simkern.installed .venv/lint.group
 	$(BIN)/ruff check .

@@ -1,3 +1,6 @@
+import zlib
+from itertools import groupby
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,20 @@ import simkern
 from simkern import _isa
 
 pytest.register_assert_rewrite("tests.oracle", "tests.sinks")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="run this share of each test's cases")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Emulators are too slow for every case, but can take some of each test."""
+    if (step := config.getoption("one_in")) > 1:
+        items[:] = [
+            case
+            for _, cases in groupby(items, lambda item: item.function)
+            for case in sorted(cases, key=lambda item: zlib.crc32(item.name.encode()))[::step]
+        ]
 
 
 @pytest.fixture

@@ -28,6 +28,9 @@ on_demand = pytest.mark.skipif(
 )
 
 
+replaces_a_mapped_file = pytest.mark.skipif(os.name == "nt", reason="Windows refuses that")
+
+
 def over_metrics(*names):
     """Parametrize `metric`, a dict of keyword arguments, over these names or over all."""
     names = names or tuple(METRICS)

@@ -11,7 +11,16 @@ from scipy import sparse
 
 from simkern import Index, PackedBits, knn, radius_neighbors
 from tests.datasets import HOSTILE, hostile, places
-from tests.forms import METRICS, STORAGES, over, over_metrics, packed, random_rows, widened
+from tests.forms import (
+    METRICS,
+    STORAGES,
+    over,
+    over_metrics,
+    packed,
+    random_rows,
+    replaces_a_mapped_file,
+    widened,
+)
 from tests.oracle import Oracle, assert_identical
 
 # A dtype, a width and a form.
@@ -205,6 +214,7 @@ def test_a_read_only_view_and_the_weights_are_copied_too():
 
 
 @over("kind", KINDS)
+@replaces_a_mapped_file
 def test_a_mapped_index_changes_its_file_only_on_save(rng, tmp_path, kind):
     dtype, n_columns, form = kind
     Y, path = random_rows(rng, 60, n_columns, dtype), tmp_path / "index"

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from simkern import Index
 from simkern._storage import Contents, read_file, write_file
-from tests.forms import over
+from tests.forms import over, replaces_a_mapped_file
 
 # Written once and never again: every later release must read it. It has a segment of each storage.
 VERSION_1 = Path(__file__).parent / "files" / "index-v1.simkern"
@@ -34,6 +34,7 @@ def test_the_metric_survives(rng, tmp_path, p):
 
 
 @over("form", {"dense": np.asarray, "sparse": sparse.csr_array})
+@replaces_a_mapped_file
 def test_a_large_map_stays_on_disk_and_removed_rows_leave_the_file(rng, tmp_path, form):
     Y, path = rng.random((12_000, 256)), tmp_path / "index"
     Index(form(Y)).save(path)
