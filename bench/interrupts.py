@@ -3,6 +3,7 @@
 A timer signals all through the call, and the longest gap between its handlers is that wait.
 """
 
+import gc
 import signal
 import sys
 import time
@@ -54,6 +55,7 @@ _CORNERS: dict[str, Callable[[], Call]] = {
 
 def longest_wait(call: Call) -> tuple[float, float, str]:
     """The call's seconds, those of the longest wait, and the line at which that ended."""
+    gc.freeze()  # or a collection would pause to visit the input
     marks = [(time.perf_counter(), "")]
 
     def mark(_signal: int, frame) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from simkern._engine.corpus import Corpus
 from simkern._engine.metric import Metric
 from simkern._engine.rows import Rows
-from simkern._ids import Ids, Integers, as_ids
+from simkern._ids import Ids, Integers, as_ids, distinct
 from simkern._row_arrays import offsets_of, take
 from simkern._rows import as_rows, is_sparse
 from simkern._segments import Segment
@@ -58,8 +58,7 @@ class SharedFilter(Filter):
                 flags = np.zeros(ids.n_rows, bool)
                 flags[positions] = True
                 return Scope(segment.corpus, ids, _for_every_query(flags, n_queries))
-            positions = np.sort(positions)
-            positions = positions[np.diff(positions, prepend=-1) > 0]
+            positions = distinct(positions)
         corpus = Corpus(metric, take(segment.corpus.rows, positions), n_queries)
         return Scope(corpus, Ids(ids.at(positions)), None)
 

@@ -118,6 +118,14 @@ def as_ids(ids: IdsLike, name: str = "ids") -> Integers:
     return array.astype(np.int64)
 
 
+def distinct(numbers: Integers) -> Integers:
+    """As `numpy.unique`, whose hash table is many times slower than this sort."""
+    ordered = np.sort(numbers)
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_new]
+
+
 def assign_ids(
     ids: IdsLike | None, n_rows: int, held: Iterable[Ids], next_id: int
 ) -> tuple[Ids, int]:
@@ -141,7 +149,7 @@ def assign_ids(
 
 def remove_ids(ids: IdsLike, held: Sequence[Ids]) -> list[Ids]:
     """Each of `held` without `ids`; the same object where it has none of them."""
-    unknown, remaining = np.unique(as_ids(ids)), []
+    unknown, remaining = distinct(as_ids(ids)), []
     for segment in held:
         if len(unknown) and unknown[0] <= segment.highest:
             found, positions = segment.find(unknown)

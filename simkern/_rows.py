@@ -97,7 +97,7 @@ def as_stored_csr(matrix: Any, name: str) -> tuple[Rows, bool]:
 def csr_arrays(matrix: Any, name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The values, columns and offsets of a 2-D CSR matrix, of which only offsets are checked."""
     n_rows = matrix.shape[0]
-    values = np.ascontiguousarray(as_numeric_array(matrix.data, name))
+    values = np.asarray(as_numeric_array(matrix.data, name), order="C")
     columns, offsets = np.asarray(matrix.indices), np.asarray(matrix.indptr)
 
     if columns.dtype.kind not in "iu" or offsets.dtype.kind not in "iu":
