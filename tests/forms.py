@@ -24,7 +24,7 @@ INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("",
 DTYPES = ("float16", *FLOATS, *INTEGERS, "bool")
 
 on_demand = pytest.mark.skipif(
-    not os.environ.get("SIMKERN_LARGE"), reason="takes minutes and 11 GB; set SIMKERN_LARGE=1"
+    not os.environ.get("SIMKERN_LARGE"), reason="takes minutes and 9 GB; set SIMKERN_LARGE=1"
 )
 
 

@@ -23,7 +23,8 @@ from tests.oracle import assert_identical
 from tests.test_process import linux_only, posix_only, run_python
 
 over_calls = over("name", list(CALLS))
-# AddressSanitizer reserves terabytes of addresses, and has an allocator of its own.
+# AddressSanitizer reserves terabytes of addresses, and has an allocator of its own, which a fork
+# can catch locked.
 unsanitized = pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="sanitized")
 
 
@@ -77,6 +78,7 @@ def test_every_one_of_64_threads_gets_work(rng):
 
 
 @posix_only
+@unsanitized
 def test_fork_while_other_threads_search_and_change_indexes():
     code = """
         import os, signal, threading, numpy as np, simkern
