@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, fabs, sqrt, sqrtf
 from libc.stdint cimport INT64_MAX, int32_t, uint32_t
 
 from simkern._engine.codes cimport Encoder, Rounded, make_encoder
-from simkern._engine.collector cimport Collector, Slot, admits
+from simkern._engine.collector cimport Collector, Slot, admits, hope_for_the_best
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.ordering cimport Candidate, cutoff
 from simkern._engine.panel_screen cimport PanelScreen, Query, Worker, as_mesh
@@ -101,6 +101,7 @@ cdef class ByteScreen(PanelScreen):
             winners[group] = Candidate(INFINITY, best[group], -INFINITY)
             if admits(collector, slot, best[group]):
                 self.bound(query, <float>sums[best[group]], &winners[group])
+                hope_for_the_best(collector, slot, &winners[group])
         cdef double limit = cutoff(winners, n_groups, collector.k).upper
         if limit < slot.limit:
             slot.limit, slot.limit_position = limit, INT64_MAX
@@ -313,6 +314,8 @@ cdef Screen code_screen(Codes codes, Rows x):
         euclidean.per_typical = 1 / codes.typical_length
     screen.bind(metric, codes, BYTE_MAXIMA if manhattan else BYTE_PRODUCTS)
     screen.scales = codes.scales
+    # Independent roundings add up to about 0.7 / sqrt(width) of their worst case.
+    screen.likely_error = min(3 / sqrt(metric.n_columns), 1)
     cdef Py_ssize_t n_rows = min(codes.n_rows, SEED_WORDS // (codes.n_words + 4))
     screen.seed_rows = n_rows - n_rows % MAX_PANEL_ROWS if n_rows >= 256 else 0
     screen.codes, screen.encoder, screen.pair_cost = codes, encoder, code_pair_cost(metric)

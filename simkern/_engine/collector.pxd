@@ -39,6 +39,8 @@ cdef class Collector:
     cdef Py_ssize_t n_wanted  # k, or fewer while guessing
     cdef Py_ssize_t capacity  # at which a pile of the best is trimmed
     cdef double radius
+    cdef double likely_error  # as a share of what a screen's bounds allow
+    cdef bint optimistic  # whether limits rest on that, rather than on the bounds themselves
     cdef bint self_search
     cdef bint include_self
     cdef bint adds_self  # in this task
@@ -119,12 +121,24 @@ cdef inline double limit_to_aim_at(Collector collector, const Slot* slot, bint t
     )
 
 
+cdef inline void hope_for_the_best(
+    Collector collector, Slot* slot, Candidate* candidate
+) noexcept nogil:
+    """Bounds allow for all roundings falling one way, which they hardly ever do. A likely upper
+    bound turns far more rows away, and `conclude` finds out if it was too low."""
+    cdef double width = candidate.upper - candidate.lower
+    if collector.optimistic and 2 * width < candidate.lower - slot.floor:
+        candidate.upper -= 0.5 * (1 - collector.likely_error) * width
+        slot.guessed = True
+
+
 cdef inline void offer(Collector collector, Slot* slot, Candidate candidate) noexcept nogil:
     """Hand over a row that the slot admits. No row may be offered twice."""
     candidate.lower = max(slot.floor, candidate.lower)
     if collector.scorer.whole_totals:
         narrow_to_whole_totals(collector.scorer.metric, &candidate)
     if is_within(slot, candidate.lower, candidate.position):
+        hope_for_the_best(collector, slot, &candidate)
         collector.accept(slot, candidate)
     else:
         collector.n_rejected += 1

@@ -90,7 +90,8 @@ cdef class Collector:
         """Leave the answers in `best`, settled and in order. If a guessed limit has let fewer than
         k rows through, return False instead, with the slot ready to start again."""
         resolve(self, slot)
-        if slot.guessed and slot.n_best < self.k:
+        if slot.guessed and slot.n_best < self.k and slot.limit < self.radius:
+            self.likely_error = min(1.2 * self.likely_error, 1)
             reset(self, slot)
             return False
         if not self.in_order:
@@ -206,11 +207,17 @@ cdef inline bint settle(
 
 cdef void settle_best(Collector self, Slot* slot) noexcept nogil:
     cdef bint changed = False
-    cdef Py_ssize_t i
-    if self.k and not self.in_order:
+    cdef Candidate* best = <Candidate*>slot.best.data
+    cdef Py_ssize_t i, n = 0
+    if not self.k:
+        return
+    if not self.in_order:
         trim(self, slot)
-    for i in range(slot.n_best if self.k else 0):
-        changed |= settle(self, slot, <Candidate*>slot.best.data, i, slot.n_best)
+    for i in range(slot.n_best):
+        changed |= settle(self, slot, best, i, slot.n_best)
+        best[n] = best[i]
+        n += is_within(slot, best[i].upper, best[i].position - 1)  # unless a hope has failed
+    slot.n_best = n
     if changed:
         trim(self, slot)
 

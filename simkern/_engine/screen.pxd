@@ -11,6 +11,7 @@ cdef class Screen:
     cdef Py_ssize_t x_block
     cdef Py_ssize_t y_block
     cdef double pair_cost  # roughly, in nanoseconds
+    cdef double likely_error  # as a share of what its bounds allow; 0 if it cannot say
     cdef bint nearest_first  # whether it offers rows roughly in order
     cdef bint can_mirror  # whether it can serve a collector's mirror
     cdef Py_ssize_t mirror_rows  # the most that it will be asked to, set before `allocate`

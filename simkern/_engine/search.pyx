@@ -58,6 +58,7 @@ cdef class Search(Job):
     cdef Py_ssize_t n_chunks  # in a part
     cdef Py_ssize_t chunk_stride
     cdef Py_ssize_t n_concluded  # in a step
+    cdef bint expects  # whether the first chunks set the limits for all
     cdef int n_sweeps
 
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
@@ -89,7 +90,8 @@ cdef class Search(Job):
             return OK
         step -= again * self.sweep_steps(task)
         if step < self.n_chunks:
-            if self.n_sweeps == 2 and not again:  # a few chunks say little about sorted rows
+            collector.optimistic = self.screen.likely_error and self.k and not again
+            if self.expects and not again:  # a few chunks say little about sorted rows
                 collector.expect((step + 3.0) / self.n_chunks)
             # Striding through the chunks spares a Y that is sorted farthest first its worst case.
             rows = span_of(
@@ -182,6 +184,7 @@ cdef class Search(Job):
                 self.scorer, self.screen.x_block, self.k, radius, self.screen.nearest_first
             )
             collector.self_search, collector.include_self = self_search, include_self
+            collector.likely_error = self.screen.likely_error
             collector.allowed = NULL if allowed is None else &allowed.view
             self.collector_list.append(collector)
             self.collectors[worker] = <PyObject*>collector
@@ -218,7 +221,8 @@ cdef class Search(Job):
         self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks)
         while math.gcd(self.chunk_stride, self.n_chunks) != 1:
             self.chunk_stride += 1
-        self.n_sweeps = 2 if self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8 else 1
+        self.expects = self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8
+        self.n_sweeps = 2 if self.expects or (self.k and screen.likely_error) else 1
         self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost) if self.k else 4
         return 0
 
