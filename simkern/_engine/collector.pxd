@@ -55,7 +55,7 @@ cdef class Collector:
 
     cdef void begin(self, Span queries, bint first_part) noexcept nogil
     cdef void expect(self, double share) noexcept nogil
-    cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil
+    cdef void accept(self, Slot* slot, double upper, int64_t position, double lower) noexcept nogil
     cdef bint conclude(self, Slot* slot) noexcept nogil
     cdef void write(
         self, const Slot* slot, double* distances, int64_t* positions, Py_ssize_t n
@@ -139,7 +139,7 @@ cdef inline void offer(Collector collector, Slot* slot, Candidate candidate) noe
         narrow_to_whole_totals(collector.scorer.metric, &candidate)
     if is_within(slot, candidate.lower, candidate.position):
         hope_for_the_best(collector, slot, &candidate)
-        collector.accept(slot, candidate)
+        collector.accept(slot, candidate.upper, candidate.position, candidate.lower)
     else:
         collector.n_rejected += 1
 

@@ -6,7 +6,7 @@ scorer ever sees them. Order is by distance, then by position.
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT64_MAX, INT64_MIN
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 from libc.stdlib cimport free
 
 from simkern._engine.memory cimport reserve
@@ -75,7 +75,9 @@ cdef class Collector:
         else:
             self.n_wanted = self.k
 
-    cdef void accept(self, Slot* slot, Candidate candidate) noexcept nogil:
+    cdef void accept(self, Slot* slot, double upper, int64_t position, double lower) noexcept nogil:
+        """Takes the fields singly: copying a struct that was just written stalls the CPU."""
+        cdef Candidate candidate = Candidate(upper, position, lower)
         if not is_within(slot, candidate.upper, candidate.position):
             self.n_doubted += 1
             doubt(self, slot, candidate)
@@ -126,7 +128,7 @@ cdef void reset(Collector self, Slot* slot) noexcept nogil:
     slot.n_best, slot.n_doubts, slot.next_review, slot.guessed = 0, 0, FIRST_DOUBTS, False
     slot.limit, slot.limit_position = self.radius, INT64_MAX
     if self.adds_self:  # in a place that no row can precede
-        self.accept(slot, Candidate(-INFINITY, -1, -INFINITY))
+        self.accept(slot, -INFINITY, -1, -INFINITY)
 
 
 cdef inline void doubt(Collector self, Slot* slot, Candidate candidate) noexcept nogil:

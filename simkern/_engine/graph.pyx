@@ -13,7 +13,6 @@ from libc.stdint cimport int64_t
 from simkern._engine.collector cimport Collector, Slot, make_collector
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, ceil_div, round_up
-from simkern._engine.ordering cimport Candidate
 from simkern._engine.rows cimport span_of
 from simkern._engine.scorer cimport Scorer
 from simkern._engine.screen cimport Screen
@@ -99,8 +98,8 @@ cdef class Round(Job):
             for at in range(start, start + collector.k):
                 if self.positions[at] >= 0:
                     collector.accept(
-                        &collector.slots[i],
-                        Candidate(self.distances[at], self.positions[at], self.distances[at]),
+                        &collector.slots[i], self.distances[at], self.positions[at],
+                        self.distances[at],
                     )
 
     cdef void suspend(self, Collector collector, Span queries) noexcept nogil:

@@ -10,14 +10,14 @@ from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.memory cimport CACHE_LINE, prefetch_line, round_up
+from simkern._engine.memory cimport CACHE_LINE, prefetch_to_l2, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN
 from simkern._engine.rows cimport stored_entries
 from simkern._kernels.tables cimport *
 
 cdef enum:
     PLAIN_SUM_COLUMNS = 1 << 12  # wider rows are summed with compensation
-    PREFETCH_BYTES = 2048  # enough for the hardware to take over
+    PREFETCH_BYTES = 16 << 10  # beyond which the hardware takes over
 
 cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
 
@@ -113,7 +113,7 @@ cdef class Loader:
 cdef inline void prefetch_bytes(const char* start, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t k
     for k from 0 <= k < min(n + CACHE_LINE - 1, PREFETCH_BYTES) by CACHE_LINE:
-        prefetch_line(start + k)
+        prefetch_to_l2(start + k)
 
 
 cdef void read(Loader self, Row* row) noexcept nogil:

@@ -3,6 +3,7 @@ from libc.stdlib cimport realloc
 
 cdef extern from "platform.h" nogil:
     void prefetch_line(const void* p)
+    void prefetch_to_l2(const void* p)  # which can await more lines at once
 
 
 cdef enum:

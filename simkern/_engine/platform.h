@@ -8,8 +8,10 @@
 #define atomic_increment(counter) _InterlockedExchangeAdd64(counter, 1)
 #ifdef _M_ARM64
 #define prefetch_line(p) __prefetch(p)
+#define prefetch_to_l2(p) __prefetch(p)
 #else
 #define prefetch_line(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
+#define prefetch_to_l2(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
 #endif
 static inline int first_set_bit(uint32_t bits) {
     unsigned long position;
@@ -19,6 +21,7 @@ static inline int first_set_bit(uint32_t bits) {
 #else
 #define atomic_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
 #define prefetch_line(p) __builtin_prefetch(p)
+#define prefetch_to_l2(p) __builtin_prefetch(p, 0, 2)
 #define first_set_bit(bits) __builtin_ctz(bits)
 #endif
 
