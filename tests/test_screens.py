@@ -44,6 +44,30 @@ def test_bytes(rng, each_isa, metric, name, shape):
     check_bounds(*hostile(name, rng, 7, 270, *shape), metric, "bytes", each_isa)
 
 
+@over_metrics("euclidean", "cosine", "correlation")
+@over("name", list(HOSTILE))
+def test_projections(rng, each_isa, metric, name):
+    check_bounds(*hostile(name, rng, 7, 200, 259, "float32"), metric, "projections", each_isa)
+
+
+@over_metrics("euclidean", "sqeuclidean", "cosine")
+@over("rank", [1, 20, 100])
+def test_projections_that_lose_nothing(rng, each_isa, metric, rank):
+    """Rows within the basis leave the bound no slack but that of its roundings."""
+    rows = rng.normal(size=(330, rank)) @ rng.normal(size=(rank, 530))
+    rows[::50] = 0
+    check_bounds(rows[:20], rows[20:], metric, "projections", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "negative_dot")
+def test_roundings_that_all_fall_one_way(rng, each_isa, metric):
+    """The first columns fix the scale. The others round to 0, so every estimate is far off."""
+    Y = np.tile(-0.49 * rng.random((600, 1)), 200)
+    Y[:, 0], Y[:, 1] = rng.choice([-127, 127], 600), rng.integers(-2, 3, 600)
+    Y[1::2] = -Y[::2]
+    check_bounds(rng.uniform(20, 21, (7, 200)), Y, metric, "bytes", each_isa)
+
+
 @over_metrics("euclidean", "manhattan", "chebyshev", "p=1.5", "p=3")
 @over("name", list(HOSTILE))
 def test_boxes(rng, each_isa, metric, name):

@@ -7,13 +7,15 @@ roundings: it covers the error of every stored length and the four roundings of 
 
 from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt, sqrtf
-from libc.stdint cimport INT64_MAX, int32_t, uint32_t
+from libc.stdint cimport INT64_MAX, uint32_t
 
-from simkern._engine.codes cimport Encoder, Rounded, make_encoder
-from simkern._engine.collector cimport Collector, Slot, admits, hope_for_the_best
-from simkern._engine.dispatch cimport float_kernels, integer_kernels
+from simkern._engine.codes cimport code_pair_cost, make_encoder
+from simkern._engine.collector cimport Slot, admits, hope_for_the_best
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.memory cimport round_up
+from simkern._engine.metric cimport Metric
 from simkern._engine.ordering cimport Candidate, cutoff
-from simkern._engine.panel_screen cimport PanelScreen, Query, Worker, as_mesh
+from simkern._engine.panel_screen cimport Query, as_mesh
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -24,45 +26,60 @@ cdef Sieve PASS_ALL = Sieve(0, 0, -INFINITY, NULL)
 
 
 cdef class ByteScreen(PanelScreen):
-    cdef Codes codes
-    cdef Encoder encoder
-    cdef double unit  # of the frame, in the data's own terms
-    cdef Py_ssize_t seed_rows
+    cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
+        cdef Metric metric = codes.metric
+        cdef Py_ssize_t n_rows = min(codes.n_rows, SEED_WORDS // (codes.n_words + 4))
+        cdef Step step = BYTE_MAXIMA if metric.terms.step == ABSOLUTE_DIFFERENCE else BYTE_PRODUCTS
+        self.bind(metric, codes, step)
+        self.codes, self.encoder, self.scales = codes, encoder, codes.scales
+        self.pair_cost = code_pair_cost(metric.n_columns)
+        self.seed_rows = n_rows - n_rows % MAX_PANEL_ROWS if n_rows >= 256 else 0
+        self.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
+        # Independent roundings add up to about 0.7 / sqrt(width) of their worst case.
+        self.likely_error = min(3 / sqrt(metric.n_columns), 1)
+        return 0
 
     cdef int equip(self, Worker* worker) except -1:
-        cdef Py_ssize_t n_words = self.codes.n_words
+        cdef Py_ssize_t n_words = self.codes.n_words, stride = n_words
+        if self.codes.projected is not None:
+            stride = round_up(n_words, self.kernels.n_lanes)
         worker.encoder = self.encoder.new_state()
         worker.seed_sums = <int32_t*>self.arena.take(4 * self.kernels.tile_rows * self.seed_rows)
         worker.panel = <uint32_t*>self.arena.take(4 * n_words * MAX_PANEL_ROWS)
-        worker.job.x = Block(self.arena.take(4 * n_words * self.x_block), n_words, 0, n_words)
+        worker.job.x = Block(self.arena.zeros(4 * stride * self.x_block), stride, 0, n_words)
         return 0
 
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
-        cdef Py_ssize_t first, i, n_words = self.codes.n_words, n_lanes = self.kernels.n_lanes
-        cdef uint32_t* words = <uint32_t*>worker.job.x.values
-        cdef Block panel = Block(worker.panel, self.kernels.panel_rows, n_words, 0)
-        cdef int bias = self.codes.kernels.byte_bias
+        cdef Py_ssize_t start, stop = queries.start + queries.count, n_lanes = self.kernels.n_lanes
         cdef Rounded rounded[16]
+        for start from queries.start <= start < stop by n_lanes:
+            self.encode(worker, Span(start, min(n_lanes, stop - start)), rounded)
+            self.file_queries(worker, Span(start, min(n_lanes, stop - start)), rounded)
+
+    cdef void encode(self, Worker* worker, Span queries, Rounded* rounded) noexcept nogil:
+        """Round up to a vector of queries into the worker's panel."""
+        self.encoder.encode(worker.encoder, queries, worker.panel, rounded)
+
+    cdef void file_queries(self, Worker* worker, Span queries, Rounded* rounded) noexcept nogil:
+        """Move them from there to their places among the worker's queries."""
+        cdef Py_ssize_t i, k, n_words = self.codes.n_words, stride = worker.job.x.stride
+        cdef Py_ssize_t first = queries.start - worker.rows.start
+        cdef uint32_t* words = <uint32_t*>worker.job.x.values + first * stride
+        cdef Block panel = Block(worker.panel, self.kernels.panel_rows, n_words, queries.count)
+        cdef int bias = self.codes.kernels.byte_bias
         cdef Query* query
-        for first from 0 <= first < queries.count by n_lanes:
-            panel.n_columns = min(n_lanes, queries.count - first)
-            self.encoder.encode(
-                worker.encoder, Span(queries.start + first, panel.n_columns), worker.panel, rounded
-            )
-            self.kernels.transpose(&panel, words + first * n_words, n_words)
-            for i in range(panel.n_columns):
-                query = &worker.queries[first + i]
-                query.row, query.bias = rounded[i], bias * rounded[i].code_sum
-                if not self.metric.is_dot():  # the blur of both rows
-                    query.row.error += 2 * self.codes.blur
-                query.code_norm = sqrt(query.row.code_length) * (1 + self.codes.precision)
-                # A sum is at most 255 times the 1-norm of the codes, and is rounded four times.
-                query.fuzz = 510 * FLT_EPSILON * sqrt(4 * n_words) * (
-                    query.code_norm / query.row.scale
-                )
-        if self.step == BYTE_PRODUCTS:
-            for i in range(queries.count * n_words):
-                words[i] ^= 0x01010101U * bias  # to signed bytes
+        self.kernels.transpose(&panel, words, stride)
+        for i in range(queries.count):
+            query = &worker.queries[first + i]
+            query.words, query.row = words + i * stride, rounded[i]
+            query.bias = bias * query.row.code_sum
+            if not self.metric.is_dot():  # the blur of both rows
+                query.row.error += 2 * self.codes.blur
+            query.code_norm = sqrt(query.row.code_length) * (1 + self.codes.precision)
+            # A sum is at most 255 times the 1-norm of the codes, and is rounded four times.
+            query.fuzz = 510 * FLT_EPSILON * sqrt(4 * n_words) * query.code_norm / query.row.scale
+            for k in range(n_words if self.step == BYTE_PRODUCTS else 0):
+                words[i * stride + k] ^= 0x01010101U * bias  # to signed bytes
 
     cdef void seed(self, Worker* worker, Collector collector) noexcept nogil:
         """Limits that start infinite let hundreds of rows through before they bite. Looking at
@@ -80,27 +97,33 @@ cdef class ByteScreen(PanelScreen):
                 &terms, &strip, self.codes.words, &sums, Destination(NULL, NULL, 0, 0)
             )
             for i in range(strip.n_rows):
-                self.seed_slot(
-                    collector, &collector.slots[first + i], &worker.queries[first + i],
-                    worker.seed_sums + i * self.seed_rows,
-                )
+                self.seed_slot(worker, collector, first + i, worker.seed_sums + i * self.seed_rows)
+
+    cdef void refine(self, Worker* worker, Hit* hits, Py_ssize_t n) noexcept nogil:
+        """Turn the tile's sums into those that `bound` takes, if they differ."""
 
     cdef void seed_slot(
-        self, Collector collector, Slot* slot, Query* query, const int32_t* sums
+        self, Worker* worker, Collector collector, Py_ssize_t index, const int32_t* sums
     ) noexcept nogil:
         """Take the most promising row of each of some groups; their k-th upper bound is a limit."""
         cdef Py_ssize_t group, n_groups = MAX_PANEL_ROWS // (2 if collector.k <= 12 else 1)
+        cdef Query* query = &worker.queries[index]
+        cdef Slot* slot = &collector.slots[index]
         cdef Sieve sieve = self.aim(query, 0, True)
         cdef Mesh mesh = as_mesh(sieve)
         cdef int32_t best[MAX_PANEL_ROWS]
+        cdef Hit hits[MAX_PANEL_ROWS]
         cdef Candidate winners[MAX_PANEL_ROWS]
         if not sieve.terms:
             return
         self.codes.kernels.favourites(&mesh, self.scales, sums, self.seed_rows, n_groups, best)
         for group in range(n_groups):
+            hits[group] = Hit(best[group], index, sums[best[group]])
+        self.refine(worker, hits, n_groups)
+        for group in range(n_groups):
             winners[group] = Candidate(INFINITY, best[group], -INFINITY)
             if admits(collector, slot, best[group]):
-                self.bound(query, <float>sums[best[group]], &winners[group])
+                self.bound(query, hits[group].sum, &winners[group])
                 hope_for_the_best(collector, slot, &winners[group])
         cdef double limit = cutoff(winners, n_groups, collector.k).upper
         if limit < slot.limit:
@@ -116,17 +139,11 @@ cdef class EuclideanScreen(ByteScreen):
     Cosine and correlation distances are half the squared distance between unit rows.
     """
 
-    cdef double slack  # the scorer's own absolute error
-    cdef double squared_unit
-    cdef double per_typical
-
-    cdef inline double in_frame(self, double limit) noexcept nogil:
-        """A limit as a Euclidean distance in the frame, rounded up."""
-        if self.metric.is_angular():
-            limit = sqrt(2 * (limit + self.slack))
-        elif self.metric.finish.formula == IDENTITY:
-            limit = sqrt(limit)
-        return limit * self.encoder.gain * (1 + self.codes.precision)
+    cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
+        self.can_mirror, self.per_typical = True, 1 / codes.typical_length
+        self.slack = 1e-13 if codes.metric.is_angular() else 0
+        self.squared_unit = (0.5 if codes.metric.is_angular() else 1) / codes.frame.gain ** 2
+        return ByteScreen.bind_codes(self, codes, encoder)
 
     cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil:
         # With r the limit of y plus e(y), (r + e(x))² <= (1 + 1/64) r² + 65 e(x)², whose two parts
@@ -136,7 +153,7 @@ cdef class EuclideanScreen(ByteScreen):
         return Sieve(query.fuzz - query.bias, weight, (length - 66 * error * error) * weight, NULL)
 
     cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil:
-        cdef double reach = self.in_frame(limit) + self.codes.errors[position]
+        cdef double reach = in_frame(self, limit) + self.codes.errors[position]
         return self.codes.terms[position] - 1.017 * reach * reach if reach < 1e12 else -INFINITY
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
@@ -144,7 +161,7 @@ cdef class EuclideanScreen(ByteScreen):
         cdef double precision = self.codes.precision, weight = 0.5 / query.row.scale
         cdef double error = query.row.error, norm = query.code_norm
         cdef double typical = self.codes.typical_length
-        limit = self.in_frame(limit)
+        limit = in_frame(self, limit)
         if not limit + error < 1e12:
             return PASS_ALL
         # Both sieves have 2 s(x) s(y) sum on the left, with e(y) <= error_per_scale s(y).
@@ -201,11 +218,24 @@ cdef class EuclideanScreen(ByteScreen):
             candidate.upper = high * self.squared_unit + self.slack
 
 
+cdef inline double in_frame(EuclideanScreen self, double limit) noexcept nogil:
+    """A limit as a Euclidean distance in the frame, rounded up."""
+    if self.metric.is_angular():
+        limit = sqrt(2 * (limit + self.slack))
+    elif self.metric.finish.formula == IDENTITY:
+        limit = sqrt(limit)
+    return limit * self.encoder.gain * (1 + self.codes.precision)
+
+
 cdef class DotScreen(ByteScreen):
     """Y is centred and X is not: x·(centre + y) is within |x̂| e(y) + e(x) |y| of x·centre + x̂·ŷ.
     A row's term bounds |y|."""
 
     cdef const FloatKernels* wide
+
+    cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
+        self.wide = float_kernels(False)
+        return ByteScreen.bind_codes(self, codes, encoder)
 
     cdef int equip(self, Worker* worker) except -1:
         worker.wide_row = <double*>self.arena.take(self.metric.n_columns * sizeof(double))
@@ -264,6 +294,11 @@ cdef class ManhattanScreen(ByteScreen):
     cdef double bias  # what the 128 added to each code adds to twice a sum
     cdef double fuzz  # the roundings of a term and of the sieve, apart from those of e(y)
 
+    cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
+        self.bias = 1024 * codes.n_words
+        self.fuzz = 8 * FLT_EPSILON * self.bias
+        return ByteScreen.bind_codes(self, codes, encoder)
+
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
         cdef double reach = (limit / self.unit + query.row.error) * (1 + self.codes.precision)
@@ -284,40 +319,14 @@ cdef class ManhattanScreen(ByteScreen):
             candidate.upper = (steps + error) * self.unit
 
 
-cdef double code_pair_cost(Metric metric) except -1:
-    """In nanoseconds."""
-    cdef double rate = max(integer_kernels().byte_products_per_fma, 0.5)
-    return 0.1 + 0.3 * metric.n_columns / (rate * float_kernels(True).n_lanes)
-
-
 cdef Screen code_screen(Codes codes, Rows x):
     """None if a distance in the frame cannot be turned back into the data's own terms."""
-    cdef Metric metric = codes.metric
-    cdef bint manhattan = metric.terms.step == ABSOLUTE_DIFFERENCE
-    cdef Encoder encoder = make_encoder(codes, x, True)
     cdef ByteScreen screen
-    cdef EuclideanScreen euclidean
-    cdef ManhattanScreen grid
-    cdef DotScreen dot
-    if manhattan:
-        screen = grid = ManhattanScreen.__new__(ManhattanScreen)
-        grid.bias = 1024 * codes.n_words
-        grid.fuzz = 8 * FLT_EPSILON * grid.bias
-    elif metric.is_dot():
-        screen = dot = DotScreen.__new__(DotScreen)
-        dot.wide = float_kernels(False)
+    if codes.metric.terms.step == ABSOLUTE_DIFFERENCE:
+        screen = ManhattanScreen.__new__(ManhattanScreen)
+    elif codes.metric.is_dot():
+        screen = DotScreen.__new__(DotScreen)
     else:
-        screen = euclidean = EuclideanScreen.__new__(EuclideanScreen)
-        euclidean.can_mirror = True
-        euclidean.slack = 1e-13 if metric.is_angular() else 0
-        euclidean.squared_unit = (0.5 if metric.is_angular() else 1) / codes.frame.gain ** 2
-        euclidean.per_typical = 1 / codes.typical_length
-    screen.bind(metric, codes, BYTE_MAXIMA if manhattan else BYTE_PRODUCTS)
-    screen.scales = codes.scales
-    # Independent roundings add up to about 0.7 / sqrt(width) of their worst case.
-    screen.likely_error = min(3 / sqrt(metric.n_columns), 1)
-    cdef Py_ssize_t n_rows = min(codes.n_rows, SEED_WORDS // (codes.n_words + 4))
-    screen.seed_rows = n_rows - n_rows % MAX_PANEL_ROWS if n_rows >= 256 else 0
-    screen.codes, screen.encoder, screen.pair_cost = codes, encoder, code_pair_cost(metric)
-    screen.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
+        screen = EuclideanScreen.__new__(EuclideanScreen)
+    screen.bind_codes(codes, make_encoder(codes, x, True))
     return screen if 1e-120 < screen.unit < 1e120 else None

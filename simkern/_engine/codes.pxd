@@ -1,5 +1,6 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
+from simkern._engine.basis cimport Basis
 from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
@@ -43,6 +44,9 @@ cdef class Codes(Panels):
     cdef float* scales
     cdef float* errors
     cdef float* lengths  # for wide rows, else NULL
+    # If there are codes of the rows' projections too, `words` holds rows rather than panels.
+    cdef Basis basis
+    cdef Codes projected
 
 
 cdef struct EncoderState:
@@ -50,6 +54,7 @@ cdef struct EncoderState:
     Row loaded
     float* columns
     Encoded encoded
+    int32_t* products  # with the basis
 
 
 cdef class Encoder:
@@ -58,13 +63,28 @@ cdef class Encoder:
     cdef Grid grid
     cdef Loader loader  # to tell a row of zeros from one that underflows float32
     cdef double gain
+    cdef const float* origin  # the centre of projections
 
     cdef EncoderState* new_state(self) except NULL
     cdef void encode(
         self, EncoderState* state, Span rows, uint32_t* words, Rounded* rounded
     ) noexcept nogil
+    cdef void project(
+        self, EncoderState* state, const uint32_t* whole, Py_ssize_t n, uint32_t* words,
+        Rounded* rounded,
+    ) noexcept nogil
+    cdef Rounded describe(self, const Encoded* encoded, Py_ssize_t i) noexcept nogil
 
 
+# Whether to project the rows too.
+cdef enum Projection:
+    NEVER
+    IF_IT_PAYS
+    ALWAYS
+
+
+cdef double code_pair_cost(Py_ssize_t n_columns) except -1
+cdef double projected_cost(Basis basis) except -1
 cdef Encoder make_encoder(Codes codes, Rows rows, bint queries)
-cdef Codes build_codes(Metric metric, Rows y, n_threads)
+cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads)
 cdef Panels build_bit_panels(Rows y, n_threads)

@@ -8,6 +8,7 @@ from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, NAN, hypot, rint, sqrt
 from libc.string cimport memcpy, memset
 
+from simkern._engine.basis cimport count_directions, has_few_directions, learn_basis
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.loader cimport make_loader
 from simkern._engine.memory cimport ceil_div, round_up
@@ -17,11 +18,12 @@ from simkern._engine.rows cimport span_of
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._engine.words cimport Words, as_bits
-from simkern._kernels.tables cimport ABSOLUTE_DIFFERENCE, MAX_PANEL_ROWS, MOST_WORDS, Block
+from simkern._kernels.tables cimport *
 
 cdef enum:
     LEAST_COLUMNS_FOR_LENGTHS = 96  # below it, a fourth number per row is not worth its memory
     TASK_VALUES = 1 << 17
+    HIT_COST = 30  # nanoseconds to bound a row by its whole codes
 
 cdef Rounded WILD = Rounded(1, INFINITY, NAN, 0, 0)
 
@@ -31,7 +33,7 @@ cdef class Panels:
         cdef Py_ssize_t padded = round_up(n_rows, MAX_PANEL_ROWS), panel = MAX_PANEL_ROWS * n_words
         self.arena, self.n_rows, self.n_words = Arena(), n_rows, n_words
         self.floats, self.kernels = float_kernels(True), integer_kernels()
-        self.words = <uint32_t*>self.arena.take(padded * n_words * sizeof(uint32_t))
+        self.words = <uint32_t*>self.arena.take((padded * n_words + 16) * sizeof(uint32_t))
         if n_rows:
             memset(self.words + padded * n_words - panel, 0, panel * sizeof(uint32_t))
         self.terms = self.new_column(n_rows)
@@ -55,6 +57,10 @@ cdef class Encoder:
         state.columns = <float*>self.packer.arena.zeros(16 * self.codes.n_words * n_lanes)
         if self.loader is not None:
             self.loader.allocate(&state.loaded)
+        if self.codes.basis is not None:
+            state.products = <int32_t*>self.packer.arena.take(
+                4 * self.codes.basis.words.n_rows * MAX_PANEL_ROWS
+            )
         return state
 
     cdef void encode(
@@ -65,28 +71,16 @@ cdef class Encoder:
         cdef const Encoded* encoded = &state.encoded
         cdef Py_ssize_t i, width = self.codes.metric.n_columns, n_words = self.codes.n_words
         cdef Py_ssize_t n_lanes = floats.n_lanes
-        cdef double precision = self.codes.precision
         cdef Rounded* row
         self.packer.take(state.packing, rows)
         cdef Block block = self.packer.convert(state.packing, rows, Span(0, width))
         floats.transpose(&block, state.columns, n_lanes)
         memset(state.columns + width * n_lanes, 0, (4 * n_words - width) * n_lanes * sizeof(float))
-        self.codes.kernels.encode(&self.grid, state.columns, n_words, words, &state.encoded)
-
-        # Narrowing and the frame round each value of z up to three times, and the loss once more.
+        self.codes.kernels.encode(&self.grid, state.columns, n_words, NULL, words, &state.encoded)
         for i in range(rows.count):
             row = &rounded[i]
-            row.scale, row.length = encoded.scale[i], encoded.length[i]
-            row.code_length = encoded.code_length[i] * row.scale * row.scale
-            row.code_sum = encoded.code_sum[i]
-            if self.grid.largest_code == 0:
-                row.error = encoded.loss[i] * (1 + precision) + 256 * FLT_EPSILON * width
-            else:
-                row.error = (1 + precision) * sqrt(encoded.loss[i]) + 1e-16
-                row.error += 2 * FLT_EPSILON * sqrt(row.length)
-            if not row.error + row.length < 1e24:
-                row[0] = WILD
-            elif self.loader is not None and not (
+            row[0] = self.describe(encoded, i)
+            if row.error < INFINITY and self.loader is not None and not (
                 encoded.factor[i] if self.grid.normalise else state.packing.affines[i].scale
             ):
                 # A row without a direction is at right angles to all: give it an axis of its own.
@@ -96,6 +90,55 @@ cdef class Encoder:
                 if state.loaded.squared_length > 0:
                     row[0] = WILD
 
+    cdef void project(
+        self, EncoderState* state, const uint32_t* whole, Py_ssize_t n, uint32_t* words,
+        Rounded* rounded,
+    ) noexcept nogil:
+        """From n rows as `encode` left them, to the same for their projections."""
+        cdef Py_ssize_t i, k, n_lanes = self.codes.floats.n_lanes
+        cdef Py_ssize_t width = self.codes.basis.words.n_rows
+        cdef Block products = Block(state.products, MAX_PANEL_ROWS, width, n)
+        cdef Terms terms = Terms(BYTE_PRODUCTS, 1, NULL)
+        cdef Grid grid = Grid(self.origin, 1, self.grid.largest_code, False)
+        cdef int bias = self.codes.kernels.byte_bias
+        cdef float scales[16]
+        cdef float least_scales[16]
+        cdef double error
+        self.codes.kernels.tile(
+            &terms, &self.codes.basis.words, whole, &products, Destination(NULL, NULL, 0, 0)
+        )
+        for i in range(n_lanes):
+            error = rounded[i].error if i < n and rounded[i].error < INFINITY else 0
+            scales[i] = rounded[i].scale * self.codes.basis.gain if error else 0
+            # The sieve allows every row the worst error for its scale, so keep that ratio level.
+            least_scales[i] = error * sqrt(12.0 / width)
+        for k in range(width):
+            for i in range(n_lanes):
+                state.columns[k * n_lanes + i] = scales[i] * (
+                    state.products[k * MAX_PANEL_ROWS + i] - bias * self.codes.basis.sums[k]
+                )
+        self.codes.kernels.encode(
+            &grid, state.columns, width // 4, least_scales, words, &state.encoded
+        )
+        for i in range(n):
+            error, rounded[i] = rounded[i].error, self.describe(&state.encoded, i)
+            rounded[i].error += error
+
+    cdef Rounded describe(self, const Encoded* encoded, Py_ssize_t i) noexcept nogil:
+        """Each value of z was rounded up to three times on its way, and the loss once more."""
+        cdef double error, scale = encoded.scale[i], length = encoded.length[i]
+        cdef double precision = self.codes.precision
+        if self.grid.largest_code == 0:
+            error = encoded.loss[i] * (1 + precision)
+            error += 256 * FLT_EPSILON * self.codes.metric.n_columns
+        else:
+            error = (1 + precision) * sqrt(encoded.loss[i]) + 2 * FLT_EPSILON * sqrt(length) + 1e-16
+        if not error + length < 1e24:
+            return WILD
+        return Rounded(
+            scale, error, length, encoded.code_length[i] * scale * scale, encoded.code_sum[i]
+        )
+
 
 cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
     cdef Encoder encoder = Encoder.__new__(Encoder)
@@ -104,6 +147,7 @@ cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
     cdef Py_ssize_t k
     encoder.codes, encoder.packer = codes, make_packer(rows, codes.floats, 4 * MOST_WORDS)
     cdef float* centre = <float*>encoder.packer.arena.zeros(16 * codes.n_words)
+    encoder.origin = <float*>encoder.packer.arena.zeros(4 * count_directions(metric.n_columns))
     if queries and metric.is_dot():  # these are not centred, and their size is their own affair
         frame = Frame(
             <double*>encoder.packer.arena.zeros(metric.n_columns * sizeof(double)),
@@ -148,13 +192,10 @@ cdef double fit_grid(Sample sample, double* centre) noexcept:
     return <float>(255 / widest) if 1e-30 < widest < 1e30 else power_of_two_below(255 / widest)
 
 
-cdef bint choose_frame(Codes codes, Rows y) except -1:
+cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
     cdef Metric metric = codes.metric
     cdef bint manhattan = metric.terms.step == ABSOLUTE_DIFFERENCE
-    cdef Sample sample = sample_rows(metric, y, 256 if manhattan else 64)
     cdef Py_ssize_t k
-    if sample is None:
-        return False
     cdef double* centre = <double*>codes.arena.take(metric.n_columns * sizeof(double))
     cdef double radius = sample.typical_radius or 1
     cdef double offset = 0
@@ -176,76 +217,132 @@ cdef bint choose_frame(Codes codes, Rows y) except -1:
         codes.blur = codes.frame.gain * offset * FLT_EPSILON + 1e-9 if codes.narrow else 0
     for k in range(metric.n_columns if codes.narrow else 0):
         centre[k] = <float>centre[k]
-    return True
 
 
 cdef struct Builder:
     EncoderState* state
+    uint32_t* panel  # for codes on their way to becoming rows
     double error_per_scale
-    char padding[112]
+    double projected_error_per_scale
+    char padding[96]
 
 
 cdef class BuildCodes(Job):
     cdef Codes codes
     cdef Encoder encoder
     cdef Builder* builders
-    cdef Py_ssize_t n_rows
     cdef Py_ssize_t task_rows
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Span rows = span_of(task, self.task_rows, self.n_rows), group
-        cdef Py_ssize_t n_lanes = self.codes.floats.n_lanes, panel = self.codes.floats.panel_rows
-        cdef Builder* builder = &self.builders[worker]
-        cdef Rounded rounded[16]
-        cdef Py_ssize_t start, i
+        cdef Span rows = span_of(task, self.task_rows, self.codes.n_rows)
+        cdef Py_ssize_t start, n_lanes = self.codes.floats.n_lanes
         for start from rows.start <= start < rows.start + rows.count by n_lanes:
-            group = Span(start, min(n_lanes, self.n_rows - start))
-            self.encoder.encode(
-                builder.state, group,
-                self.codes.words + (start - start % panel) * self.codes.n_words + start % panel,
-                rounded,
+            self.encode(
+                &self.builders[worker], self.codes,
+                Span(start, min(n_lanes, self.codes.n_rows - start)),
             )
-            for i in range(group.count):
-                self.record(builder, start + i, &rounded[i])
         return OK
 
-    cdef inline void record(self, Builder* builder, Py_ssize_t j, Rounded* row) noexcept nogil:
-        cdef float error = row.error * (1 + FLT_EPSILON)  # rounded up
-        cdef double term, precision = self.codes.precision
-        if self.encoder.grid.largest_code == 0:
+    cdef inline void encode(self, Builder* builder, Codes codes, Span rows) noexcept nogil:
+        cdef Block panel = Block(builder.panel, codes.floats.panel_rows, codes.n_words, rows.count)
+        cdef Rounded rounded[16]
+        if codes.projected is None:
+            self.encoder.encode(builder.state, rows, place_in_panels(codes, rows.start), rounded)
+            record(codes, rows, rounded, &builder.error_per_scale)
+        else:
+            self.encoder.encode(builder.state, rows, builder.panel, rounded)
+            record(codes, rows, rounded, &builder.error_per_scale)
+            codes.floats.transpose(&panel, codes.words + rows.start * codes.n_words, codes.n_words)
+            self.encoder.project(
+                builder.state, builder.panel, rows.count,
+                place_in_panels(codes.projected, rows.start), rounded,
+            )
+            record(codes.projected, rows, rounded, &builder.projected_error_per_scale)
+
+
+cdef inline uint32_t* place_in_panels(Codes codes, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t lane = row % codes.floats.panel_rows
+    return codes.words + (row - lane) * codes.n_words + lane
+
+
+cdef inline void record(
+    Codes codes, Span rows, const Rounded* row, double* error_per_scale
+) noexcept nogil:
+    cdef double term, precision = codes.precision
+    cdef float error
+    cdef Py_ssize_t j
+    for j in range(rows.start, rows.start + rows.count):
+        error = row.error * (1 + FLT_EPSILON)  # rounded up
+        if not codes.scales:
             term = row.code_sum + error
-        elif self.codes.metric.is_dot():
+        elif codes.metric.is_dot():
             term = sqrt(row.length) * (1 + precision) + 1e-15
         else:
             term = row.code_length * (1 - 2 * precision) - <double>error * error * (1 + precision)
-        self.codes.terms[j] = term if error < INFINITY else NAN
-        self.codes.errors[j] = error
-        if self.codes.scales:
-            self.codes.scales[j] = row.scale
-            if error < INFINITY and error > builder.error_per_scale * row.scale:
-                builder.error_per_scale = error / row.scale
-        if self.codes.lengths:
-            self.codes.lengths[j] = row.length
+        codes.terms[j], codes.errors[j] = term if error < INFINITY else NAN, error
+        if codes.scales:
+            codes.scales[j] = row.scale
+            if error_per_scale[0] * row.scale < error < INFINITY:
+                error_per_scale[0] = error / row.scale
+        if codes.lengths:
+            codes.lengths[j] = row.length
+        row += 1
 
 
-cdef Codes build_codes(Metric metric, Rows y, n_threads):
-    """None if the sample shows no frame for them."""
+cdef Codes new_codes(Metric metric, Rows y, Sample sample, Py_ssize_t width):
     cdef Codes codes = Codes.__new__(Codes)
+    codes.metric = metric
+    # The kernel's sums, and 32 roundings.
+    codes.precision = (48 + metric.n_columns / 128.0) * FLT_EPSILON
+    codes.allocate(y.view.n_rows, ceil_div(width, 4))
+    choose_frame(codes, y, sample)
+    codes.errors = codes.new_column(y.view.n_rows)
+    if metric.terms.step != ABSOLUTE_DIFFERENCE:
+        codes.scales = codes.new_column(y.view.n_rows)
+    return codes
+
+
+cdef double code_pair_cost(Py_ssize_t n_columns) except -1:
+    """In nanoseconds."""
+    cdef double rate = max(integer_kernels().byte_products_per_fma, 0.5)
+    return 0.1 + 0.3 * n_columns / (rate * float_kernels(True).n_lanes)
+
+
+cdef double projected_cost(Basis basis) except -1:
+    return code_pair_cost(basis.words.n_rows) + basis.share_passed * HIT_COST
+
+
+cdef Basis choose_basis(Metric metric, Rows y, Sample sample, Projection projection, n_threads):
+    if projection == NEVER or metric.is_dot() or metric.terms.step == ABSOLUTE_DIFFERENCE:
+        return None
+    if not count_directions(metric.n_columns):
+        return None
+    if projection == ALWAYS:
+        return learn_basis(metric, y, n_threads)
+    cdef Basis basis = learn_basis(metric, y, n_threads) if has_few_directions(sample) else None
+    if basis is None or projected_cost(basis) > 0.8 * code_pair_cost(metric.n_columns):
+        return None
+    return basis
+
+
+cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads):
+    """None if the sample shows no frame for them."""
     cdef BuildCodes job = BuildCodes.__new__(BuildCodes)
     cdef Py_ssize_t n_rows = y.view.n_rows, width = metric.n_columns
+    cdef bint manhattan = metric.terms.step == ABSOLUTE_DIFFERENCE
+    cdef Sample sample = sample_rows(metric, y, 256 if manhattan else 64)
+    cdef Builder builder
     cdef int worker
-    codes.metric = metric
-    codes.precision = (48 + width / 128.0) * FLT_EPSILON  # the kernel's sums, and 32 roundings
-    codes.allocate(n_rows, ceil_div(width, 4))
-    if not choose_frame(codes, y):
+    if sample is None:
         return None
-    codes.errors = codes.new_column(n_rows)
-    if metric.terms.step != ABSOLUTE_DIFFERENCE:
-        codes.scales = codes.new_column(n_rows)
-        if not metric.is_dot() and width >= LEAST_COLUMNS_FOR_LENGTHS:
-            codes.lengths = codes.new_column(n_rows)
+    cdef Codes codes = new_codes(metric, y, sample, width)
+    if not (manhattan or metric.is_dot()) and width >= LEAST_COLUMNS_FOR_LENGTHS:
+        codes.lengths = codes.new_column(n_rows)
+    codes.basis = choose_basis(metric, y, sample, projection, n_threads)
+    if codes.basis is not None:
+        codes.projected = new_codes(metric, y, sample, codes.basis.words.n_rows)
 
-    job.codes, job.encoder, job.n_rows = codes, make_encoder(codes, y, False), n_rows
+    job.codes, job.encoder = codes, make_encoder(codes, y, False)
     job.n_workers = count_workers(n_threads, n_rows * (10 + 0.4 * width))
     # Long tasks keep two workers from clearing the same page of the codes.
     job.task_rows = round_up(
@@ -253,12 +350,19 @@ cdef Codes build_codes(Metric metric, Rows y, n_threads):
         MAX_PANEL_ROWS,
     )
     job.n_tasks = ceil_div(n_rows, job.task_rows)
-    job.builders = <Builder*>job.encoder.packer.arena.zeros(job.n_workers * sizeof(Builder))
+    cdef Arena arena = job.encoder.packer.arena
+    job.builders = <Builder*>arena.zeros(job.n_workers * sizeof(Builder))
     for worker in range(job.n_workers):
         job.builders[worker].state = job.encoder.new_state()
+        if codes.projected is not None:
+            job.builders[worker].panel = <uint32_t*>arena.zeros(4 * codes.n_words * MAX_PANEL_ROWS)
     job.run()
-    for worker in range(job.n_workers):
-        codes.error_per_scale = max(codes.error_per_scale, job.builders[worker].error_per_scale)
+    for builder in job.builders[:job.n_workers]:
+        codes.error_per_scale = max(codes.error_per_scale, builder.error_per_scale)
+        if codes.projected is not None:
+            codes.projected.error_per_scale = max(
+                codes.projected.error_per_scale, builder.projected_error_per_scale
+            )
     return codes
 
 

@@ -5,13 +5,16 @@ from libc.math cimport log2
 from simkern._engine.block_screen cimport block_screen
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
-from simkern._engine.byte_screens cimport code_pair_cost, code_screen
-from simkern._engine.codes cimport build_bit_panels, build_codes
+from simkern._engine.byte_screens cimport code_screen
+from simkern._engine.codes cimport (
+    ALWAYS, IF_IT_PAYS, NEVER, Codes, Projection, build_bit_panels, build_codes, code_pair_cost
+)
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.panel_screen cimport bit_screen
 from simkern._engine.postings cimport build_postings
+from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
@@ -47,7 +50,8 @@ cdef class Corpus:
         elif method == "bits":
             screen = bit_screen(self.metric, built, x, n_threads)
         elif method == "bytes" and built is not None:
-            screen = code_screen(built, x)
+            projected = (<Codes>built).projected is not None
+            screen = projected_screen(built, x) if projected else code_screen(built, x)
         elif method.endswith("postings"):
             screen = sparse_screen(self.metric, x, self.rows, built)
         return self.plain_screen(x, n_threads) if screen is None else screen
@@ -86,10 +90,18 @@ cdef object structure(Corpus corpus, str method, n_threads):
     elif method == "bits":
         built = build_bit_panels(y, n_threads)
     elif method == "bytes":
-        built = build_codes(metric, y, n_threads)
+        built = build_codes(metric, y, choose_projection(corpus), n_threads)
     else:
         built = build_postings(metric, y, method == "float32 postings", n_threads)
     return corpus.built.setdefault(method, built)
+
+
+cdef Projection choose_projection(Corpus corpus) except *:
+    """Learning a basis costs as much as five million pairs, and projecting Y as 200 queries."""
+    cdef double n_rows = corpus.rows.view.n_rows
+    if corpus.method == "projections":
+        return ALWAYS
+    return IF_IT_PAYS if n_rows >= 4096 and (corpus.n_queries - 400) * n_rows > 1e7 else NEVER
 
 
 cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
@@ -127,7 +139,8 @@ cdef str choose(Corpus corpus, Rows x):
             (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
         )
     if suits_bytes(metric, x, y) and (width > 4 or corpus.method == "bytes"):
-        costs["bytes"] = 300 + 4 * width + n_rows * code_pair_cost(metric) + (
+        costs["bytes"] = 300 + 4 * width + n_rows * code_pair_cost(metric.n_columns) + (
             (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
         )
-    return corpus.method if corpus.method in costs else min(costs, key=costs.get)
+    method = "bytes" if corpus.method == "projections" else corpus.method
+    return method if method in costs else min(costs, key=costs.get)

@@ -19,11 +19,14 @@ cdef struct Query:
     double limit  # at which its mesh is aimed; NaN if it has none yet
     bint ties
     Rounded row
-    double bias  # what the 128 added to each code of Y adds to a sum
+    const uint32_t* words
+    double bias  # what the bias of each code of Y adds to a sum
     double fuzz  # the error of a float32 sum, less the bias
     double code_norm  # at least |x̂|
     double shift  # for dot products, x·centre
     double shift_error
+    Query* whole  # if this is its projection
+    Sieve whole_sieve
 
 
 cdef struct Worker:
@@ -36,6 +39,7 @@ cdef struct Worker:
     uint32_t* panel
     double* wide_row
     int32_t* seed_sums
+    Worker* whole  # if these queries are projections
     Py_ssize_t n_hits
     Hit hits[MOST_HITS]
     Candidate candidates[MOST_HITS]

@@ -95,7 +95,8 @@ cdef inline void round_to_codes(
 
 
 cdef void encode(
-    const Grid* grid, float* columns, Py_ssize_t n_words, uint32_t* codes, Encoded* out
+    const Grid* grid, float* columns, Py_ssize_t n_words, const float* least_scales,
+    uint32_t* codes, Encoded* out,
 ) noexcept nogil:
     """`columns` is overwritten. A row with values out of range gets a loss that is not finite."""
     cdef vec factor = normalising_factor(columns, n_words) if grid.normalise else v_splat(1)
@@ -106,4 +107,6 @@ cdef void encode(
     else:
         # The least scale keeps products of scales clear of underflow.
         largest = v_max(v_div(largest, v_splat(grid.largest_code)), v_splat(1e-12))
+        if least_scales:
+            largest = v_max(v_load(least_scales), largest)
         round_to_codes(False, largest, columns, n_words, codes, out)

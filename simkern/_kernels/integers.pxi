@@ -72,6 +72,7 @@ cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
 
 include "encode.pxi"
 include "tile.pxi"
+include "sparse_bits.pxi"
 include "screen.pxi"
 include "words.pxi"
 
@@ -85,6 +86,8 @@ cdef void tile(
         tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_MAXIMA:
         tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums, next)
+    elif are_sparse(x):
+        tile_sparse_bits(x, <const uint32_t*>panels, sums, next)
     else:
         tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
 
@@ -96,6 +99,7 @@ cdef IntegerKernels kernels = IntegerKernels(
     pack=pack,
     count=count,
     encode=encode,
+    multiply=multiply,
     screen=screen,
     favourites=favourites,
     fix_point=fix_point,

@@ -37,21 +37,22 @@ cdef inline mask passes(
 
 
 cdef inline Py_ssize_t screen_tile(
-    Step step, bint mirrored, int n_rows, const Screening* job, Py_ssize_t first,
+    Step step, bint mirrored, bint sparse, int n_rows, const Screening* job, Py_ssize_t first,
     Py_ssize_t position, Catches* catches, Py_ssize_t n,
 ) noexcept nogil:
     """Every row of sums is written down, and kept by moving on if it is a catch. A branch here
     would be mispredicted often enough to stall the next tile."""
     cdef ivec totals[TILE_ROWS][TILE_VECTORS]
     cdef Py_ssize_t depth = job.x.n_columns
+    cdef const uint32_t* x = <const uint32_t*>job.x.values + first * job.x.stride
     cdef mask passed, some
     cdef Mesh meshes[2]
     cdef vec sums
     cdef int i, j
-    tile_totals(
-        step, n_rows, <const uint32_t*>job.x.values + first * job.x.stride, job.x.stride,
-        job.panels + position * depth, depth, totals,
-    )
+    if sparse:
+        sparse_totals(x, job.panels + position * depth, depth, totals[0])
+    else:
+        tile_totals(step, n_rows, x, job.x.stride, job.panels + position * depth, depth, totals)
     for i in range(n_rows):
         meshes[0], meshes[1] = job.meshes[2 * (first + i)], job.meshes[2 * (first + i) + 1]
         for j in range(TILE_VECTORS):
@@ -115,19 +116,19 @@ cdef inline void tile_totals(
 
 
 cdef inline Py_ssize_t screen_step(
-    Step step, bint mirrored, const Screening* job, Span queries, Span* rest, Hit* hits
+    Step step, bint mirrored, bint sparse, const Screening* job, Span queries, Span* rest, Hit* hits
 ) noexcept nogil:
     cdef Py_ssize_t i, n = 0, position = rest.start, stop = rest.start + rest.count
     cdef Screening local = job[0]  # which the stores cannot alias
     cdef Catches catches
     cdef int height = tile_height(step, False)
     while position < stop and n < SCREEN_BATCH:
-        if queries.count == TILE_ROWS:
+        if queries.count == TILE_ROWS and not sparse:
             for i from queries.start <= i < queries.start + TILE_ROWS by height:
-                n = screen_tile(step, mirrored, height, &local, i, position, &catches, n)
+                n = screen_tile(step, mirrored, False, height, &local, i, position, &catches, n)
         else:
             for i in range(queries.start, queries.start + queries.count):
-                n = screen_tile(step, mirrored, 1, &local, i, position, &catches, n)
+                n = screen_tile(step, mirrored, sparse, 1, &local, i, position, &catches, n)
         position += PANEL_ROWS
     rest[0] = Span(position, stop - position)
     return list_hits(step, mirrored, &local, &catches, n, hits)
@@ -137,12 +138,31 @@ cdef Py_ssize_t screen(const Screening* job, Span queries, Span* rest, Hit* hits
     """List the first hits of up to TILE_ROWS queries in `rest`, and move `rest` beyond them.
     `hits` needs room for SCREEN_BATCH + TILE_ROWS panels."""
     if job.mirrored:
-        return screen_step(BYTE_PRODUCTS, True, job, queries, rest, hits)
+        return screen_step(BYTE_PRODUCTS, True, False, job, queries, rest, hits)
     if job.step == BYTE_PRODUCTS:
-        return screen_step(BYTE_PRODUCTS, False, job, queries, rest, hits)
+        return screen_step(BYTE_PRODUCTS, False, False, job, queries, rest, hits)
     if job.step == BYTE_MAXIMA:
-        return screen_step(BYTE_MAXIMA, False, job, queries, rest, hits)
-    return screen_step(COMMON_BITS, False, job, queries, rest, hits)
+        return screen_step(BYTE_MAXIMA, False, False, job, queries, rest, hits)
+    cdef Block strip = job.x
+    strip.values = <uint32_t*>strip.values + queries.start * strip.stride
+    strip.n_rows = queries.count
+    if are_sparse(&strip):
+        return screen_step(COMMON_BITS, False, True, job, queries, rest, hits)
+    return screen_step(COMMON_BITS, False, False, job, queries, rest, hits)
+
+
+cdef int32_t multiply(const uint32_t* x, const uint32_t* y, Py_ssize_t n_words) noexcept nogil:
+    """The byte products of two rows, read up to a whole vector, to which x is padded with zeros."""
+    cdef ivec even = i_splat(0), odd = even  # two sums, so that a product need not await the last
+    cdef uint32_t lanes[LANES]
+    cdef uint32_t total = 0
+    cdef Py_ssize_t k
+    for k from 0 <= k < n_words by LANES:
+        even, odd = odd, i_dot_bytes(even, i_load(y + k), i_load(x + k))
+    i_store(lanes, i_add(even, odd))
+    for k in range(LANES):
+        total += lanes[k]
+    return <int32_t>total
 
 
 cdef void favourites(

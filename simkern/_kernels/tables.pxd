@@ -265,7 +265,10 @@ cdef struct IntegerKernels:
     int byte_products_per_fma
     void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
-    void (*encode)(const Grid*, float*, Py_ssize_t n_words, uint32_t*, Encoded*) noexcept nogil
+    void (*encode)(
+        const Grid*, float*, Py_ssize_t n_words, const float* least_scales, uint32_t*, Encoded*
+    ) noexcept nogil
+    int32_t (*multiply)(const uint32_t* x, const uint32_t* y, Py_ssize_t n_words) noexcept nogil
     Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
     void (*favourites)(
         const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t, int32_t*

@@ -1,0 +1,75 @@
+# Common bits of rows such as molecular fingerprints, most of whose words are zero.
+#
+# Layout is that of tile.pxi. A row of X meets a panel alone, and passes over its empty words.
+
+cdef enum:
+    LEAST_SPARSE_WORDS = 16
+
+
+cdef inline uint64_t filled_words(const uint32_t* words, Py_ssize_t n) noexcept nogil:
+    """A bit for each of up to 64 words that is not zero."""
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t k
+    cdef vec some
+    for k from 0 <= k < n by LANES:
+        if k + LANES <= n:
+            some = v_load(words + k)
+        else:
+            some = v_load_first(<const real*>words + k, n - k)
+        bits |= <uint64_t>v_mask_bits(v_bits_differ(some, v_splat(0))) << k
+    return bits
+
+
+cdef bint are_sparse(const Block* x) noexcept nogil:
+    """Whether passing over words pays, to judge by the start of the first rows."""
+    cdef Py_ssize_t i, n_filled = 0, n_rows = min(x.n_rows, 3), width = min(x.n_columns, 64)
+    if width < LEAST_SPARSE_WORDS:
+        return False
+    for i in range(n_rows):
+        n_filled += count_bits(filled_words(<const uint32_t*>x.values + i * x.stride, width))
+    return 4 * n_filled < 3 * n_rows * width
+
+
+cdef inline void sparse_totals(
+    const uint32_t* x, const uint32_t* panel, Py_ssize_t depth, ivec totals[TILE_VECTORS]
+) noexcept nogil:
+    cdef Py_ssize_t start, k, chunk = min(64, MAX_TALLIES // LANES * LANES)
+    cdef ivec parts[TILE_VECTORS]
+    cdef uint64_t filled
+    cdef ivec word
+    cdef int j
+    for j in range(TILE_VECTORS):
+        totals[j] = i_splat(0)
+    for start from 0 <= start < depth by chunk:
+        for j in range(TILE_VECTORS):
+            parts[j] = i_splat(0)
+        filled = filled_words(x + start, min(chunk, depth - start))
+        while filled:
+            k = start + lowest_bit(filled)
+            word, filled = i_splat(x[k]), filled & (filled - 1)
+            for j in range(TILE_VECTORS):
+                parts[j] = advance(
+                    COMMON_BITS, False, parts[j], word, i_load(panel + k * PANEL_ROWS + j * LANES),
+                    word, NULL,
+                )
+        for j in range(TILE_VECTORS):
+            totals[j] = i_add(totals[j], i_total_tallies(parts[j]))
+
+
+cdef void tile_sparse_bits(
+    const Block* x, const uint32_t* panels, const Block* sums, Destination next
+) noexcept nogil:
+    cdef Py_ssize_t i, first, depth = x.n_columns
+    cdef ivec totals[TILE_VECTORS]
+    cdef int j
+    for first from 0 <= first < sums.n_columns by PANEL_ROWS:
+        for i in range(x.n_rows):
+            if next.rows:
+                fetch_destination(next, i, 1, first)
+            sparse_totals(
+                <const uint32_t*>x.values + i * x.stride, panels + first * depth, depth, totals
+            )
+            for j in range(TILE_VECTORS):
+                v_store(
+                    <real*>sums.values + i * sums.stride + first + j * LANES, i_to_reals(totals[j])
+                )
