@@ -8,7 +8,7 @@ sample of Y, but never on the other rows of X.
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from simkern._engine.blocks cimport TRIANGLE
+from simkern._engine.blocks cimport RECTANGLE, TRIANGLE
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport ceil_div, clamp, round_up
 from simkern._engine.packer cimport STAGE_ROWS, make_packer
@@ -20,6 +20,7 @@ cdef enum:
     X_BLOCK_BYTES = 6 << 20  # the more rows of X, the less often Y is packed
     Y_BLOCK_BYTES = 384 << 10  # for the L2 cache
     SUMS_BYTES = 24 << 10  # for the L1 cache
+    LONG_STRIP_BYTES = 256 << 10
 
 
 cdef class Tiles(Blocks):
@@ -43,7 +44,13 @@ cdef class Tiles(Blocks):
         cdef Py_ssize_t row_bytes = self.x_packer.depth * size
         cdef Py_ssize_t sums = SUMS_BYTES // self.kernels.itemsize
         cdef Py_ssize_t y_rows = min(Y_BLOCK_BYTES // row_bytes, sums // lanes.tile_rows)
-        if purpose == TRIANGLE:  # squarer blocks mirror better
+        if purpose == RECTANGLE and width <= SUM_CHUNK:
+            # Writing is the limit. Whole rows reach a new page while clearing has it in the cache.
+            y_rows = min(
+                Y_BLOCK_BYTES // row_bytes,
+                LONG_STRIP_BYTES // (self.kernels.itemsize * lanes.tile_rows),
+            )
+        elif purpose == TRIANGLE:  # squarer blocks mirror better
             y_rows = min(y_rows, 512 // self.kernels.itemsize)
         self.y_block = clamp(y_rows // panel * panel, panel, round_up(self.y.view.n_rows, panel))
         self.x_strip = max(sums // self.y_block // lanes.tile_rows, 1) * lanes.tile_rows
