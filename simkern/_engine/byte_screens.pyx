@@ -28,7 +28,8 @@ cdef Sieve PASS_ALL = Sieve(0, 0, -INFINITY, NULL)
 cdef class ByteScreen(PanelScreen):
     cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
         cdef Metric metric = codes.metric
-        cdef Py_ssize_t n_rows = min(codes.n_rows, SEED_WORDS // (codes.n_words + 4))
+        cdef Py_ssize_t n_rows = SEED_WORDS // (codes.n_words + 4)
+        n_rows = min(max(n_rows, min(codes.n_rows // 32, 256)), codes.n_rows)
         cdef Step step = BYTE_MAXIMA if metric.terms.step == ABSOLUTE_DIFFERENCE else BYTE_PRODUCTS
         self.bind(metric, codes, step)
         self.codes, self.encoder, self.scales = codes, encoder, codes.scales
