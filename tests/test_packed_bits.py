@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from simkern import PackedBits, pairwise_distances
+from simkern import PackedBits, knn, pairwise_distances
 from tests.forms import DENSE_FORMS, over
 from tests.oracle import Oracle, assert_identical, dense
 
@@ -52,3 +52,16 @@ def test_the_bytes_may_have_any_layout(isa, bits, form, metric):
 def test_bad_arguments_are_named(array, n_bits, word):
     with pytest.raises((TypeError, ValueError), match=word):
         PackedBits(array, n_bits)
+
+
+@pytest.mark.parametrize("n_bits", [512, 545, 2048, 4500])
+def test_rows_with_mostly_empty_words(rng, each_isa, n_bits):
+    """Some rows are full, and one has only the bits that would make a float32 -0."""
+    flags = rng.random((150, n_bits)) < 0.01
+    flags[5::11], flags[1] = True, np.arange(n_bits) % 512 == 24
+    X, Y = (PackedBits(np.packbits(part, axis=1), n_bits) for part in (flags[:20], flags[20:]))
+    expected = (flags[:20, None] != flags[20:]).sum(axis=2) / n_bits
+    for _ in each_isa():
+        np.testing.assert_array_equal(pairwise_distances(X, Y, "hamming"), expected)
+        found = knn(X, Y, k=9, metric="hamming")
+        np.testing.assert_array_equal(found.indices, expected.argsort(kind="stable")[:, :9])

@@ -8,14 +8,12 @@ cdef enum:
 
 cdef inline uint64_t filled_words(const uint32_t* words, Py_ssize_t n) noexcept nogil:
     """A bit for each of up to 64 words that is not zero."""
+    cdef const real* lanes = <const real*>words
     cdef uint64_t bits = 0
     cdef Py_ssize_t k
     cdef vec some
     for k from 0 <= k < n by LANES:
-        if k + LANES <= n:
-            some = v_load(words + k)
-        else:
-            some = v_load_first(<const real*>words + k, n - k)
+        some = v_load(lanes + k) if k + LANES <= n else v_load_first(lanes + k, n - k)
         bits |= <uint64_t>v_mask_bits(v_bits_differ(some, v_splat(0))) << k
     return bits
 
