@@ -18,6 +18,7 @@ CASES = [
         ("cosine", REUTERS, "float64", 4000, 15_000),
         ("cosine", COMPANIES, "float32", 29_000, None),
         ("cosine", CITY_NAMES, "float32", 20_000, 150_000),
+        ("cosine", CITY_NAMES, "float32", 45_000, None),
         k=10,
     ),
     *table(

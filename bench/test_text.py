@@ -101,6 +101,9 @@ MATCHES = [
     for name, load, k in [
         ("companies among themselves, top 1", texts_of("companies"), 1),
         ("companies among themselves, top 10", texts_of("companies"), 10),
+        ("45,000 cities among themselves, top 10", texts_of("cities", rows=slice(45_000)), 10),
+        ("19,000 cities among themselves, top 5", texts_of("cities", rows=slice(0, None, 9)), 5),
+        ("Reuters headlines among themselves, top 10", texts_of("reuters", "title"), 10),
         ("2,000 companies in 5,000, top 1", partial(two_lists, "companies", 2000, 5000), 1),
         ("20,000 cities in 150,000, top 1", partial(two_lists, "cities", 20_000, 150_000), 1),
     ]

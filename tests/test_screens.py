@@ -89,7 +89,49 @@ def test_postings(rng, each_isa, metric, name):
     )
     if len(name) % 2:  # without negative values, limits are seeded
         X, Y = abs(X), abs(Y)
-    check_bounds(X, Y, metric, None, each_isa)
+    check_bounds(X, Y, metric, "float32 postings", each_isa)
+
+
+ROUNDED = ("cosine", "negative_dot", "euclidean", "sqeuclidean")
+POSITIVE = {
+    "uniform": lambda rng, shape: rng.random(shape),
+    "equal": lambda rng, shape: np.full(shape, 0.3),  # so sums reach the top of their range
+    "nearly_equal": lambda rng, shape: 1 + 1e-3 * rng.random(shape),
+    "heavy_tails": lambda rng, shape: rng.lognormal(0, 3, shape),
+    "uneven_rows": lambda rng, shape: rng.random(shape) * rng.lognormal(0, 3, (shape[0], 1)),
+    "faint_columns": lambda rng, shape: rng.random(shape) * np.geomspace(1e-5, 1, shape[1]),
+    "tiny": lambda rng, shape: 1e-11 * (1 + rng.random(shape)),
+}
+
+
+@over_metrics(*ROUNDED)
+@over("draw", POSITIVE)
+@over("density", {"zipf": 0.6 / np.arange(1, 401), "rare": 0.004, "even": 0.03, "frequent": 0.2})
+def test_rounded_postings(rng, each_isa, metric, draw, density):
+    rows = draw(rng, (307, 400)) * (rng.random((307, 400)) < density)
+    rows[1], rows[2], rows[3], rows[50::60] = rows[100], 0, rows[200:].max(axis=0), 0
+    rows[4] = rows[np.linalg.norm(rows[7:], axis=1).argmax() + 7]
+    rows = sparse.csr_array(rows)
+    check_bounds(rows[:7], rows[7:], metric, "rounded postings", each_isa)
+
+
+@over_metrics(*ROUNDED)
+@over("n_entries", [1000, 8192])
+def test_rounded_sums_of_long_rows_do_not_wrap(rng, each_isa, metric, n_entries):
+    Y = 0.3 * sparse.kron(sparse.eye_array(40), np.ones((1, n_entries)), format="csr")
+    X = sparse.vstack([Y[:1], sparse.csr_array((8, Y.shape[1]))], format="csr")
+    for _ in each_isa():
+        assert knn(X, Y[::-1], k=1, **metric).indices[0, 0] == 39
+
+
+@over_metrics(*ROUNDED)
+def test_rounded_postings_that_reject_nothing_give_way(rng, metric):
+    """Rows differ by less than the rounding, and fill several blocks."""
+    rows = np.zeros((18_300, 200), np.float32)
+    rows[:, :6] = 1 + 1e-2 * rng.random((len(rows), 6))
+    X, Y = rows[:300], rows[300:]
+    found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=3, **metric)
+    assert_identical(found, knn(X, Y, k=3, **metric))
 
 
 @over_metrics("euclidean", "negative_dot", "chebyshev")

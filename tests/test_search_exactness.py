@@ -156,6 +156,29 @@ def test_sparse_rows_in_several_blocks(rng, each_isa, metric, values):
     assert_identical(knn(*stored, k=10, **metric), knn(X, Y, k=10, **metric))
 
 
+@over_metrics("cosine", "euclidean", "negative_dot")
+@over("k", [1, 10, 100])
+def test_weighted_words_in_several_blocks(rng, each_isa, metric, k):
+    X, Y = (word_counts(rng, n, rng.random) for n in (30, 17_000))
+    Y[::500] = X[0]
+    expected = knn(X, Y, k=k, **metric)
+    for _ in each_isa():
+        assert_identical(knn(sparse.csr_array(X), sparse.csr_array(Y), k=k, **metric), expected)
+
+
+@over_metrics("cosine", "correlation", "negative_dot", "jaccard")
+@over("dtype", ["float32", "float64", "int32"])
+@over("n_entries", [3, 300])
+def test_sparse_products_have_the_bits_of_dense_ones(rng, metric, dtype, n_entries):
+    """Over rows wide enough to be summed with compensation, by bisection and by table."""
+    X, Y = (
+        (100 * rng.lognormal(0, 2, (n, 5000)) * (rng.random((n, 5000)) < count / 5000)).astype(dtype)
+        for n, count in [(10, n_entries), (60, 900)]
+    )
+    found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=60, **metric)
+    assert_identical(found, knn(X, Y, k=60, **metric))
+
+
 @over_metrics("euclidean", "manhattan", "cosine", "jaccard")
 def test_sparse_rows_against_themselves(rng, each_isa, metric):
     X = word_counts(rng, 1100, rng.random)

@@ -14,4 +14,5 @@ cdef class Corpus:
     cdef Scorer scorer(self, Rows x)
     cdef Screen screen(self, Rows x, n_threads)
     cdef double fallback_cost(self, Rows x) except -1
+    cdef Screen fallback(self, Rows x)
     cdef Screen plain_screen(self, Rows x, n_threads)

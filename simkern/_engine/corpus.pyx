@@ -11,10 +11,14 @@ from simkern._engine.codes cimport (
 )
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
+from simkern._engine.overlaps cimport overlap_pair_cost
 from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.panel_screen cimport bit_screen
-from simkern._engine.postings cimport build_postings
+from simkern._engine.postings cimport Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
+from simkern._engine.rounded_screen cimport (
+    build_rounded_postings, rounded_screen, suits_rounded_screen
+)
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
@@ -39,7 +43,11 @@ cdef class Corpus:
             structure(self, choose(self, self.rows), n_threads)
 
     cdef Scorer scorer(self, Rows x):
-        return make_scorer(self.metric, x, self.rows)
+        cdef Scorer scorer = make_scorer(self.metric, x, self.rows)
+        for built in list(self.built.values()):
+            if isinstance(built, Postings):
+                (<Postings>built).lend_lengths(scorer)
+        return scorer
 
     cdef Screen screen(self, Rows x, n_threads):
         cdef Screen screen = None
@@ -52,16 +60,30 @@ cdef class Corpus:
         elif method == "bytes" and built is not None:
             projected = (<Codes>built).projected is not None
             screen = projected_screen(built, x) if projected else code_screen(built, x)
+        elif method == "rounded postings":
+            screen = rounded_screen(self.metric, x, self.rows, built)
         elif method.endswith("postings"):
             screen = sparse_screen(self.metric, x, self.rows, built)
         return self.plain_screen(x, n_threads) if screen is None else screen
 
     cdef double fallback_cost(self, Rows x) except -1:
-        """What a pair would cost with the plain screen, if a search should turn to that when
-        the chosen one rejects too little; else 0."""
-        if self.method is None and choose(self, x) == "bytes":
+        """What a pair would cost with the fallback, if a search should turn to that when the
+        chosen screen rejects too little; else 0."""
+        method = choose(self, x) if self.method is None else None
+        if method == "bytes":
             return plain_pair_cost(self.metric, x, self.rows, x.view.n_rows)
+        if method == "rounded postings":
+            building = "fallback postings" not in self.built
+            return overlap_pair_cost(self.metric, x, self.rows) + (
+                building * 10 * (self.rows.mean_entries() + 4) / x.view.n_rows
+            )
         return 0
+
+    cdef Screen fallback(self, Rows x):
+        """Made by one thread, in the midst of a search."""
+        if choose(self, x) == "rounded postings":
+            return sparse_screen(self.metric, x, self.rows, structure(self, "fallback postings", 1))
+        return self.plain_screen(x, 1)
 
     cdef Screen plain_screen(self, Rows x, n_threads):
         cdef Metric metric = self.metric
@@ -91,6 +113,11 @@ cdef object structure(Corpus corpus, str method, n_threads):
         built = build_bit_panels(y, n_threads)
     elif method == "bytes":
         built = build_codes(metric, y, choose_projection(corpus), n_threads)
+    elif method == "rounded postings":
+        built = build_rounded_postings(metric, y, n_threads)
+    elif method == "fallback postings":  # which take over between two blocks of rounded ones
+        block_rows = (<Postings>corpus.built["rounded postings"]).block_rows
+        built = build_postings(metric, y, True, n_threads, block_rows)
     else:
         built = build_postings(metric, y, method == "float32 postings", n_threads)
     return corpus.built.setdefault(method, built)
@@ -123,7 +150,8 @@ cdef str choose(Corpus corpus, Rows x):
         return "plain"
     if prefers_postings(metric, x, y):
         if suits_sparse_screen(metric, x, y, True):
-            return "float32 postings"
+            rounds = corpus.method != "float32 postings" and suits_rounded_screen(metric, x, y)
+            return "rounded postings" if rounds else "float32 postings"
         return "float64 postings" if suits_sparse_screen(metric, x, y, False) else "plain"
     if not is_narrow(metric, x, y):
         return "plain"

@@ -12,7 +12,6 @@ cdef struct Row:
     double* values  # the input itself, if the loader has no need to change it
     int64_t* columns  # NULL if the row is dense; else followed by INT64_MAX, whose value is 0
     double* remainders  # what rounding took from 64-bit integers, or NULL
-    double* lanes  # scratch, all zeros between uses
     # For the forms that scale or count:
     double total
     double squared_length  # about the mean, for CENTRED_UNIT
@@ -30,10 +29,12 @@ cdef class Loader:
     cdef bint compensated
     cdef Py_ssize_t capacity
     cdef double* ones
+    cdef const double* lengths  # squared, of all the rows, if somebody has measured them
+    cdef object lender
 
     cdef int allocate(self, Row* row) except -1
     cdef void load(self, Py_ssize_t index, Row* row) noexcept nogil
-    cdef void load_as_stored(self, Py_ssize_t index, Row* row) noexcept nogil
+    cdef double sum_of(self, const Row* row, bint squares) noexcept nogil
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil
 
 
@@ -45,6 +46,42 @@ cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept 
 cdef inline bint needs_no_scaling(double squared_length) noexcept nogil:
     """Whether the product of two such lengths, about their means too, is safely in range."""
     return 1e-100 < squared_length < 1e100
+
+
+cdef inline bint is_never_scaled(Rows rows) noexcept:
+    return 1e-49 < rows.least and rows.most < 1e40
+
+
+# The running sums of `reduce`, for terms that come one at a time in the order of their columns.
+cdef struct LaneSums:
+    double totals[SCORE_LANES]
+    double carries[SCORE_LANES]
+
+
+cdef inline void start_sums(LaneSums* sums) noexcept nogil:
+    cdef int lane
+    for lane in range(SCORE_LANES):
+        sums.totals[lane] = sums.carries[lane] = 0
+
+
+cdef inline void add_term(
+    LaneSums* sums, int64_t column, double term, bint compensated
+) noexcept nogil:
+    cdef Py_ssize_t lane = column & (SCORE_LANES - 1)
+    cdef double total = sums.totals[lane], rounded = total + term, taken = rounded - total
+    sums.totals[lane] = rounded
+    if compensated:
+        sums.carries[lane] += (total - (rounded - taken)) + (term - taken)
+
+
+cdef inline double finish_sums(const LaneSums* sums) noexcept nogil:
+    cdef double total = 0
+    cdef int lane, half = SCORE_LANES // 2
+    for lane in range(half):
+        total += (sums.totals[lane] + sums.carries[lane]) + (
+            sums.totals[half + lane] + sums.carries[half + lane]
+        )
+    return total
 
 
 # Deals a list's entries into the lanes that their columns would have in a dense row.

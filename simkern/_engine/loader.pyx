@@ -54,7 +54,7 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
     loader.capacity = rows.longest_row if listed else metric.n_columns
     if metric.form == CENTRED_UNIT:
         loader.capacity = min(2 * loader.capacity, metric.n_columns)
-        n = lanes_capacity(loader.capacity, metric.n_columns)
+        n = 0 if listed else metric.n_columns
         loader.ones = <double*>loader.arena.take(n * sizeof(double))
         for k in range(n):
             loader.ones[k] = 1
@@ -70,9 +70,6 @@ cdef class Loader:
             row.values = <double*>self.arena.take(size)
         if self.listed:
             row.columns = <int64_t*>self.arena.take(size)
-            row.lanes = <double*>self.arena.zeros(
-                lanes_capacity(self.capacity, self.metric.n_columns) * sizeof(double)
-            )
         if self.exact_integers:
             row.remainders = <double*>self.arena.take(size)
         return 0
@@ -91,10 +88,19 @@ cdef class Loader:
         elif self.metric.is_angular():
             measure(self, row)
 
-    cdef void load_as_stored(self, Py_ssize_t index, Row* row) noexcept nogil:
-        row.index = index
-        read(self, row)
-        row.index = -1  # so that `load` does not take it for finished
+    cdef double sum_of(self, const Row* row, bint squares) noexcept nogil:
+        cdef const double* values = row.values
+        cdef const int64_t* columns = row.columns
+        cdef LaneSums sums
+        cdef Py_ssize_t k
+        if not columns:
+            return self.kernels.reduce(
+                &PRODUCTS, values, values if squares else self.ones, row.count, self.compensated
+            )
+        start_sums(&sums)
+        for k in range(row.count):
+            add_term(&sums, columns[k], values[k] * (values[k] if squares else 1), self.compensated)
+        return finish_sums(&sums)
 
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil:
         cdef const RowView* view = &self.rows.view
@@ -107,6 +113,8 @@ cdef class Loader:
             n_bytes = entries.count * view.column_stride
             size = 8 if view.long_indices else 4
             prefetch_bytes(<const char*>view.columns + entries.start * size, entries.count * size)
+        if self.lengths:
+            prefetch_line(self.lengths + index)
         prefetch_bytes(start, n_bytes)
 
 
@@ -159,17 +167,6 @@ cdef inline double remainder(
     return (high - rounded) + low
 
 
-cdef inline double sum_of(Loader self, const Row* row, bint squares) noexcept nogil:
-    cdef const double* values = row.lanes if row.columns else row.values
-    cdef Py_ssize_t n = deal_row(row, row.lanes) if row.columns else row.count
-    cdef double total = self.kernels.reduce(
-        &PRODUCTS, values, values if squares else self.ones, n, self.compensated
-    )
-    if row.columns:
-        memset(row.lanes, 0, n * sizeof(double))
-    return total
-
-
 cdef void measure(Loader self, Row* row) noexcept nogil:
     """Find the row's length, after scaling it exactly if its square would leave the range."""
     cdef Py_ssize_t k, width = self.metric.n_columns
@@ -179,20 +176,20 @@ cdef void measure(Loader self, Row* row) noexcept nogil:
         for k in range(width - 1, -1, -1):
             row.values[k] -= row.values[0]
             row.values[k] += row.remainders[k] - row.remainders[0]
-    row.squared_length = sum_of(self, row, True)
+    row.squared_length = self.lengths[row.index] if self.lengths else self.sum_of(row, True)
     if not needs_no_scaling(row.squared_length):
         exponent = scale_to_one(row.values, row.count, row.values)
         if not exponent:  # a row of zeros
             return
-        row.squared_length = sum_of(self, row, True)
+        row.squared_length = self.sum_of(row, True)
 
     if self.metric.form == CENTRED_UNIT:
         # Sums are corrected for the mean, which is accurate as long as the mean is no larger
         # than the spread. That holds if most of a row is zero; other rows are centred first.
         if 2 * count_nonzero(row) > width:
             centre(self, row)
-            row.squared_length = sum_of(self, row, True)
-        row.total = sum_of(self, row, False)
+            row.squared_length = self.sum_of(row, True)
+        row.total = self.sum_of(row, False)
         row.squared_length -= row.total * row.total / width
         row.to_unit.mean += row.total / width
 
@@ -226,6 +223,6 @@ cdef void centre(Loader self, Row* row) noexcept nogil:
     # Taking one of its own values first is exact for a row far from zero, and for a constant one.
     cdef Affine shift = Affine(row.values[0], 0, 1)
     self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)
-    row.to_unit.pivot, row.to_unit.mean = shift.pivot, sum_of(self, row, False) / width
+    row.to_unit.pivot, row.to_unit.mean = shift.pivot, self.sum_of(row, False) / width
     shift.pivot = row.to_unit.mean
     self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)

@@ -10,7 +10,7 @@ from simkern._engine.blocks cimport Scores
 from simkern._engine.memory cimport clamp
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, roundoff
 from simkern._engine.postings cimport (
-    STRIP_ROWS, Entry, Listing, Postings, build_postings, free_listing, list_rows
+    STRIP_ROWS, Entry, FloatPostings, Listing, build_postings, free_listing, list_rows
 )
 from simkern._engine.scorer cimport Desk
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
@@ -57,7 +57,7 @@ cdef struct Worker:
 
 
 cdef class Overlaps(Blocks):
-    cdef Postings postings
+    cdef FloatPostings postings
     cdef Terms terms
     cdef Finish finish
     cdef int n_allocated

@@ -6,24 +6,21 @@ values and their rows' 16-bit places in the block.
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.loader cimport Row
+from simkern._engine.loader cimport Row, is_never_scaled
 from simkern._engine.memory cimport CACHE_LINE, ceil_div, prefetch_line, reserve, round_up
-from simkern._engine.metric cimport CENTRED_UNIT
+from simkern._engine.metric cimport CENTRED_UNIT, UNIT
 from simkern._engine.rows cimport put, span_of
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, count_workers
 from simkern._kernels.tables cimport MAX_PANEL_ROWS, PRODUCT, Dtype
 
 cdef enum:
-    NO_KEY = -1
     SUMS_BYTES = 32 << 10
-
-cdef uint32_t DENSE = 0xffffffffU
 
 
 cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* out) noexcept nogil:
@@ -46,7 +43,8 @@ cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* 
             return OUT_OF_MEMORY
         entries, size = <Entry*>out.entries.data, 0
         if scorer.metric.is_angular():
-            scale = 1 / sqrt(row.squared_length) if row.squared_length > 0 else 0
+            size = row.squared_length
+            scale = 1 / sqrt(size) if size > 0 else 0
         elif scorer.metric.is_dot():
             for k in range(row.count):
                 size += row.values[k] * row.values[k]
@@ -73,24 +71,64 @@ cdef void free_listing(Listing* listing) noexcept nogil:
     free(listing.sizes.data)
 
 
-cdef inline Py_ssize_t slot_of(const PostingBlock* block, int64_t column) noexcept nogil:
-    """The column's slot or, if it has none, an empty one."""
-    if not block.keys:
-        return column
-    cdef Py_ssize_t slot = (<uint64_t>column * 0x9e3779b97f4a7c15ULL) >> block.shift
-    while block.keys[slot] != column and block.keys[slot] != NO_KEY:
-        slot = (slot + 1) & (block.n_slots - 1)
-    return slot
-
-
 cdef class Postings:
+    """The blocks and their tables. A subclass decides how values are stored."""
+
+    def __cinit__(self):
+        self.arena = Arena()
+
     def __dealloc__(self):
         cdef Py_ssize_t b
         for b in range(self.n_blocks if self.blocks else 0):
             free(self.blocks[b].keys)
             free(self.blocks[b].places)
             free(self.blocks[b].memory)
+            free(self.blocks[b].dense_steps)
         free(self.blocks)
+
+    cdef int build(self, Metric metric, Rows y, Py_ssize_t block_rows, n_threads) except -1:
+        cdef Build job = Build.__new__(Build)
+        cdef Py_ssize_t n_rows = y.view.n_rows
+        cdef int worker
+        self.block_rows, self.n_blocks = block_rows, ceil_div(n_rows, block_rows)
+        self.blocks = <PostingBlock*>calloc(self.n_blocks + 1, sizeof(PostingBlock))
+        if not self.blocks:
+            raise MemoryError
+        self.sizes = <double*>self.arena.zeros((n_rows + MAX_PANEL_ROWS) * sizeof(double))
+
+        job.postings, job.scorer = self, make_scorer(metric, y, y, True)
+        job.n_tasks = self.n_blocks
+        job.n_workers = count_workers(n_threads, 10 * n_rows * (y.mean_entries() + 4))
+        job.builders = <Builder*>job.scorer.arena.zeros(job.n_workers * sizeof(Builder))
+        for worker in range(job.n_workers):
+            job.builders[worker].desk = job.scorer.new_desk()
+        try:
+            job.run()
+        finally:
+            for worker in range(job.n_workers):
+                free_listing(&job.builders[worker].listing)
+        return 0
+
+    cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
+        """Place the block's columns, which have been counted, and store its rows."""
+        return OK
+
+    cdef void lend_lengths(self, Scorer scorer) noexcept:
+        """Spare a scorer of cosines measuring the rows again, unless it may have to scale some."""
+        if scorer.metric.form == UNIT and is_never_scaled(scorer.y.rows):
+            scorer.y.lengths, scorer.y.lender = self.sizes, self
+            if scorer.x.rows is scorer.y.rows:
+                scorer.x.lengths, scorer.x.lender = self.sizes, self
+
+
+cdef class FloatPostings(Postings):
+    """Its row terms are the lengths of the rows over the dense columns."""
+
+    cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(block.rows.start, block.rows.start + block.rows.count):
+            put(self.terms, k, self.sizes[k], self.kernels.dtype)
+        return fill_block(block, listing, self.kernels)
 
     cdef SharedColumns find(
         self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const Terms* terms, Overlap* room
@@ -126,7 +164,7 @@ cdef class Postings:
             squares += dense * (x * x)
         return SharedColumns(
             room, n_dense, room + first_sparse, n + 1 - first_sparse, block.n_dense,
-            sqrt(squares) * (1 + (n + 16) * FLT_EPSILON), block.dense_lengths,
+            sqrt(squares) * (1 + (n + 16) * FLT_EPSILON), block.row_terms,
         )
 
 
@@ -136,6 +174,8 @@ cdef Status count_columns(
     """Make the block's table, with each column's number of entries as its `count`."""
     cdef Py_ssize_t k, slot, n_keys
     cdef int bits = 4
+    cdef float magnitude
+    cdef uint32_t magnitude_bits
     while 1 << bits < n // 8:
         bits += 1
     while True:  # double the table until it is at most two thirds full
@@ -158,6 +198,9 @@ cdef Status count_columns(
                 n_keys += 1
                 if 3 * n_keys > 2 * block.n_slots:
                     break
+            magnitude = <float>fabs(entries[k].value)
+            memcpy(&magnitude_bits, &magnitude, 4)
+            block.places[slot].start = max(block.places[slot].start, magnitude_bits)
             block.places[slot].count += 1
         else:
             return OK
@@ -180,13 +223,7 @@ cdef Status fill_block(
     # A dense column costs the time of about this many scattered entries.
     cdef Py_ssize_t frequent = stride * size // 36
     for slot in range(block.n_slots):
-        place = &block.places[slot]
-        if place.count > frequent:
-            place[0] = Place(block.n_dense, DENSE)
-            block.n_dense += 1
-        else:
-            n_sparse += place.count
-            place[0] = Place(n_sparse - place.count, 0)
+        place_column(block, &block.places[slot], frequent, &n_sparse)
 
     cdef Py_ssize_t dense_bytes = (block.n_dense + 1) * stride * size
     cdef Py_ssize_t value_bytes = n_sparse * size + CACHE_LINE
@@ -195,7 +232,7 @@ cdef Status fill_block(
         return OUT_OF_MEMORY
     block.dense = <char*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
     block.values = block.dense + dense_bytes
-    block.dense_lengths = block.values - stride * size
+    block.row_terms = block.values - stride * size
     block.members = <uint16_t*>(block.values + value_bytes)
     for i in range(block.rows.count):
         squares, panel_start = 0, (i - i % panel) * block.n_dense + i % panel
@@ -209,7 +246,7 @@ cdef Status fill_block(
                 block.members[at] = i
                 place.count += 1
             put(values, at, entries[k].value, kernels.dtype)
-        put(block.dense_lengths, i, sqrt(squares), kernels.dtype)
+        put(block.row_terms, i, sqrt(squares), kernels.dtype)
     return OK
 
 
@@ -236,49 +273,30 @@ cdef class Build(Job):
         cdef Py_ssize_t n = (<Py_ssize_t*>listing.ends.data)[block.rows.count]
         for k in range(block.rows.count):
             size = self.postings.sizes[block.rows.start + k] = (<double*>listing.sizes.data)[k]
-            put(self.postings.terms, block.rows.start + k, size, self.postings.kernels.dtype)
             block.largest_size = max(block.largest_size, size)
         if listing.has_negatives:
             self.postings.has_negatives = True
         if count_columns(block, entries, n, self.scorer.metric.n_columns) != OK:
             return OUT_OF_MEMORY
-        return fill_block(block, listing, self.postings.kernels)
+        return self.postings.fill(block, listing)
 
 
-cdef Postings build_postings(Metric metric, Rows y, bint single, n_threads):
-    cdef Postings postings = Postings.__new__(Postings)
-    cdef Build job = Build.__new__(Build)
-    cdef Py_ssize_t n_rows = y.view.n_rows
-    cdef int worker
-    cdef Py_ssize_t block_rows = SUMS_BYTES // (4 if single else 8)
-    # Long rows come in smaller blocks, to bound a worker's listing and a step's time.
-    while block_rows > MAX_PANEL_ROWS and (
-        block_rows * y.mean_entries() > 1 << 20 or block_rows * y.longest_row > 1 << 29
-    ):
-        block_rows //= 2
+cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple) noexcept:
+    """Long rows come in smaller blocks, to bound a worker's listing and a step's time."""
+    cdef Py_ssize_t n_rows = max(y.view.n_rows, 1)
+    while most > multiple and (most * y.mean_entries() > 1 << 19 or most * y.longest_row > 1 << 29):
+        most //= 2
+    return round_up(ceil_div(n_rows, ceil_div(n_rows, most)), multiple)
+
+
+cdef FloatPostings build_postings(
+    Metric metric, Rows y, bint single, n_threads, Py_ssize_t block_rows=0
+):
+    cdef FloatPostings postings = FloatPostings.__new__(FloatPostings)
     postings.kernels = float_kernels(single)
-    postings.block_rows = round_up(  # as even as may be
-        ceil_div(max(n_rows, 1), ceil_div(max(n_rows, 1), block_rows)), MAX_PANEL_ROWS
+    cdef Py_ssize_t size = postings.kernels.itemsize
+    postings.terms = postings.arena.zeros((y.view.n_rows + MAX_PANEL_ROWS) * size)
+    postings.build(
+        metric, y, block_rows or even_block_rows(y, SUMS_BYTES // size, MAX_PANEL_ROWS), n_threads
     )
-    postings.n_blocks = ceil_div(n_rows, postings.block_rows)
-    postings.blocks = <PostingBlock*>calloc(postings.n_blocks + 1, sizeof(PostingBlock))
-    if not postings.blocks:
-        raise MemoryError
-    postings.arena = Arena()
-    postings.sizes = <double*>postings.arena.zeros((n_rows + MAX_PANEL_ROWS) * sizeof(double))
-    postings.terms = postings.sizes
-    if single:
-        postings.terms = postings.arena.zeros((n_rows + MAX_PANEL_ROWS) * sizeof(float))
-
-    job.postings, job.scorer = postings, make_scorer(metric, y, y, True)
-    job.n_tasks = postings.n_blocks
-    job.n_workers = count_workers(n_threads, 10 * n_rows * (y.mean_entries() + 4))
-    job.builders = <Builder*>job.scorer.arena.zeros(job.n_workers * sizeof(Builder))
-    for worker in range(job.n_workers):
-        job.builders[worker].desk = job.scorer.new_desk()
-    try:
-        job.run()
-    finally:
-        for worker in range(job.n_workers):
-            free_listing(&job.builders[worker].listing)
     return postings

@@ -12,8 +12,10 @@ cdef class Rows:
     cdef public double least
     cdef public double most
     cdef public bint whole
+    cdef object negatives
 
     cdef double mean_entries(self) noexcept
+    cdef bint has_negatives(self) except -1
     cdef Rows reinterpreted(self, dtype)
 
 

@@ -70,6 +70,11 @@ cdef class Rows:
             return self.view.n_columns
         return csr_offset(&self.view, self.view.n_rows) / <double>max(self.view.n_rows, 1)
 
+    cdef bint has_negatives(self) except -1:
+        if self.negatives is None:
+            self.negatives = self.values.min(initial=0) < 0
+        return self.negatives
+
     cdef Rows reinterpreted(self, dtype):
         """The same bytes, read as another dtype of their size."""
         cdef Rows rows = Rows.__new__(Rows)

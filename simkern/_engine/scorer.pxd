@@ -16,6 +16,7 @@ cdef struct Desk:
     Py_ssize_t* places  # an open-addressed table of x's entries
     Py_ssize_t tabled  # the x that it holds
     int shift
+    Py_ssize_t* matches  # the entries of y that x may have too
 
 
 cdef class Scorer:
@@ -28,6 +29,7 @@ cdef class Scorer:
     cdef bint whole_totals
     cdef bint adds_sizes
     cdef bint reads_in_place
+    cdef bint multiplies_in_place
     cdef double pair_cost
 
     cdef Desk* new_desk(self) except NULL

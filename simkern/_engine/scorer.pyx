@@ -5,16 +5,19 @@ matrix that a faster route cannot vouch for.
 
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
-from libc.stdint cimport INT64_MAX, UINT64_MAX, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from simkern._engine.loader cimport (
-    Dealer, deal, deal_row, dealt_length, lanes_capacity, make_loader, needs_no_scaling,
-    scale_to_one, start_dealing,
+    Dealer, LaneSums, add_term, deal, deal_row, dealt_length, finish_sums, lanes_capacity,
+    make_loader, needs_no_scaling, scale_to_one, start_dealing, start_sums,
 )
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
-from simkern._engine.rows cimport get
+from simkern._engine.rows cimport get, stored_entries
 from simkern._kernels.tables cimport *
+
+cdef enum:
+    BISECTION_STEPS = 16  # a bisection takes as long as looking so many columns up in a table
 
 
 cdef struct Pair:
@@ -58,8 +61,14 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
         and y.view.dtype in (FLOAT32, FLOAT64)
         and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
     )
+    scorer.multiplies_in_place = (
+        (metric.form == UNIT or metric.is_dot()) and y.view.offsets != NULL
+        and y.view.dtype in (FLOAT32, FLOAT64)
+    )
     cdef double n_entries = x.mean_entries() + y.mean_entries()
     cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
+    if listed and metric.terms.step == PRODUCT:
+        entry_cost = 1
     if scorer.y.compensated:
         entry_cost += 0.2
     scorer.pair_cost = 25 + n_entries * entry_cost
@@ -81,6 +90,7 @@ cdef class Scorer:
             desk.places = <Py_ssize_t*>self.arena.take(
                 sizeof(Py_ssize_t) << table_bits(self.x.capacity)
             )
+            desk.matches = <Py_ssize_t*>self.arena.take((self.y.capacity + 1) * sizeof(Py_ssize_t))
         desk.y_lanes, desk.weight_lanes = desk.x_lanes + n, desk.x_lanes + 2 * n
         return desk
 
@@ -91,8 +101,8 @@ cdef class Scorer:
         cdef double total = NAN
         if self.reads_in_place:
             total = score_in_place(self, x, j)
-        elif self.x.listed and self.metric.form == UNIT:
-            total = score_listed_cosine(self, desk, j)
+        elif self.multiplies_in_place and (self.y.lengths or self.metric.is_dot()):
+            total = score_sparse_in_place(self, desk, j)
         if total == total:
             return total
         self.y.load(j, &desk.y)
@@ -104,8 +114,12 @@ cdef class Scorer:
             if is_in_range(self, total):
                 return self.metric.distance(total)
 
-        cdef Pair pair = align(self, desk, x, y)
-        total = reduce(self, &pair)
+        cdef Pair pair
+        if x.columns and self.metric.terms.step == PRODUCT:
+            total = multiply(self, desk, y.columns, y.values, FLOAT64, y.count)
+        else:
+            pair = align(self, desk, x, y)
+            total = reduce(self, &pair)
         if self.metric.is_norm():
             if is_in_range(self, total):
                 return self.metric.distance(total)
@@ -117,7 +131,7 @@ cdef class Scorer:
             return jaccard(total, x.total + y.total)
         if self.metric.is_dot():
             if not isfinite(total):
-                total = rescaled_dot(self, desk, pair)
+                total = rescaled_dot(self, desk, align(self, desk, x, y))
             return 0 + self.metric.finish.scale * total  # never -0
         return self.metric.distance(total)
 
@@ -146,6 +160,8 @@ cdef class Scorer:
         elif pair.terms.weights or row.remainders:
             zeros.columns, zeros.values = row.columns + row.count, row.values + row.count
             pair = align(self, desk, row, &zeros)
+        elif pair.terms.step == SQUARED_DIFFERENCE:
+            return self.y.sum_of(row, True)
         else:
             clear_lanes(desk)
             pair.x, pair.n = desk.x_lanes, deal_row(row, desk.x_lanes)
@@ -202,14 +218,20 @@ cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexc
     return self.metric.distance(total) if is_in_range(self, total) else NAN
 
 
-cdef inline double score_listed_cosine(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
-    """Takes row j's length from the lanes of its product, which spares dealing it twice."""
-    self.y.load_as_stored(j, &desk.y)
-    cdef Pair pair = align(self, desk, &desk.x, &desk.y)
-    cdef double product = reduce(self, &pair)
-    pair.x = pair.y
-    cdef double length = reduce(self, &pair)
-    return angular(product, desk.x.squared_length, length) if needs_no_scaling(length) else NAN
+cdef inline double score_sparse_in_place(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
+    """The same for products with a sparse row."""
+    cdef const RowView* y = &self.y.rows.view
+    cdef Span row = stored_entries(y, j)
+    cdef const char* values = y.values + row.start * y.column_stride
+    cdef Py_ssize_t n = row.count
+    cdef double total
+    if y.long_indices:
+        total = multiply(self, desk, <const int64_t*>y.columns + row.start, values, y.dtype, n)
+    else:
+        total = multiply(self, desk, <const int32_t*>y.columns + row.start, values, y.dtype, n)
+    if self.y.lengths:
+        return angular(total, desk.x.squared_length, self.y.lengths[j])
+    return 0 + self.metric.finish.scale * total if isfinite(total) else NAN
 
 
 cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
@@ -227,9 +249,7 @@ cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noex
     if not x.columns:
         return pair
     clear_lanes(desk)
-    if pair.terms.step == PRODUCT:
-        pair.n = desk.n_dealt = deal_matches(desk, x, y)
-    elif weights or x.remainders:
+    if weights or x.remainders:
         pair.n = desk.n_dealt = deal_union(desk, x, y, weights, x.remainders != NULL)
     else:  # the same, compiled without either
         pair.n = desk.n_dealt = deal_union(desk, x, y, NULL, False)
@@ -278,33 +298,69 @@ cdef inline void copy_or_zero(double* out, const double* value, uint64_t flag) n
     memcpy(out, &bits, 8)
 
 
+cdef inline size_t home_of(int64_t column, int shift) noexcept nogil:
+    return (<uint64_t>column * 0x9e3779b97f4a7c15ULL) >> shift
+
+
 cdef inline Py_ssize_t find_column(const Desk* desk, const Row* x, int64_t column) noexcept nogil:
     """The slot of the desk's table that holds this column's place in x, or else x's end."""
-    cdef size_t slot = (<uint64_t>column * 0x9e3779b97f4a7c15ULL) >> desk.shift
+    cdef size_t slot = home_of(column, desk.shift)
     x.columns[x.count] = column  # so that one predictable test ends the search either way
     while x.columns[desk.places[slot]] != column:
         slot = slot - 1 if slot else UINT64_MAX >> desk.shift
     return slot
 
 
-cdef Py_ssize_t deal_matches(Desk* desk, const Row* x, const Row* y) noexcept nogil:
-    """Deal y's entries, each beside x's value for its column. A search scores one x many times,
-    so looking columns up in a table beats merging, whose every step waits for the last."""
-    cdef Py_ssize_t k, place
-    cdef Dealer dealer
+ctypedef fused Column:
+    int32_t
+    int64_t
+
+
+cdef double multiply(
+    Scorer self, Desk* desk, const Column* columns, const void* values, Dtype dtype, Py_ssize_t n
+) noexcept nogil:
+    """The product of the desk's x with a list of n entries. A search scores one x many times, so
+    looking columns up beats merging, whose every step waits for the last."""
+    cdef Row x = desk.x
+    cdef Py_ssize_t* places = desk.places
+    cdef Py_ssize_t* matches = desk.matches
+    cdef Py_ssize_t i, k, n_matches = 0
+    cdef bint compensated = self.x.compensated
+    cdef double term
+    cdef LaneSums sums
+    start_sums(&sums)
+    if BISECTION_STEPS * x.count < n:
+        for i in range(x.count):
+            k = bisect(columns, n, x.columns[i])
+            term = (x.values[i] if columns[k] == x.columns[i] else 0) * get(values, k, dtype)
+            add_term(&sums, x.columns[i], term, compensated)
+        return finish_sums(&sums)
+
     if desk.tabled != x.index:
         desk.tabled, desk.shift = x.index, 64 - table_bits(x.count)
         for k in range(<Py_ssize_t>1 << (64 - desk.shift)):
-            desk.places[k] = x.count
+            places[k] = x.count
         for k in range(x.count):
-            desk.places[find_column(desk, x, x.columns[k])] = k
-    start_dealing(&dealer)
-    for k in range(y.count):
-        place = deal(&dealer, y.columns[k])
-        desk.x_lanes[place] = x.values[desk.places[find_column(desk, x, y.columns[k])]]
-        desk.y_lanes[place] = y.values[k]
+            places[find_column(desk, &x, x.columns[k])] = k
+    cdef int shift = desk.shift
+    for k in range(n):
+        matches[n_matches] = k
+        n_matches += places[home_of(columns[k], shift)] != x.count
+    for i in range(n_matches):
+        k = matches[i]
+        term = x.values[places[find_column(desk, &x, columns[k])]] * get(values, k, dtype)
+        add_term(&sums, columns[k], term, compensated)
     x.columns[x.count] = INT64_MAX
-    return dealt_length(&dealer)
+    return finish_sums(&sums)
+
+
+cdef inline Py_ssize_t bisect(const Column* columns, Py_ssize_t n, int64_t column) noexcept nogil:
+    """The last of n rising columns that does not exceed this one, or else the first."""
+    cdef Py_ssize_t start = 0
+    while n > 1:
+        start += (n >> 1) * (columns[start + (n >> 1)] <= column)
+        n -= n >> 1
+    return start
 
 
 cdef inline int table_bits(Py_ssize_t n_entries) noexcept nogil:

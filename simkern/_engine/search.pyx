@@ -135,7 +135,7 @@ cdef class Search(Job):
         cdef Screen fallback
         if self.fallback is None:
             try:
-                fallback = self.corpus.plain_screen(self.scorer.x.rows, 1)
+                fallback = self.corpus.fallback(self.scorer.x.rows)
                 fallback.x_block = self.screen.x_block
                 fallback.allocate(self.n_workers)
             except MemoryError:
@@ -167,12 +167,14 @@ cdef class Search(Job):
         cdef int worker
         self.n_x, self.n_y = x.view.n_rows, corpus.rows.view.n_rows
         self.k = min(k, self.n_y)
-        self.scorer, self.arena = corpus.scorer(x), Arena()
+        self.arena = Arena()
         if allowed is not None and allowed.view.offsets:
+            self.scorer = corpus.scorer(x)
             self.screen = listed_screen(allowed, self.scorer.pair_cost)
             allowed = None
         else:
             self.screen = corpus.screen(x, n_threads)
+            self.scorer = corpus.scorer(x)  # which may use what was built for the screen
             self.corpus, self.fallback_cost = corpus, corpus.fallback_cost(x)
         self.divide(include_self, n_threads)
         self.screen.allocate(self.n_workers)

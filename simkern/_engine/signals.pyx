@@ -12,7 +12,7 @@ from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, ceil_div
 from simkern._engine.overlaps cimport overlap_pair_cost, sum_error
 from simkern._engine.postings cimport (
-    MOST_ROW_ENTRIES, Entry, Listing, Postings, build_postings, free_listing, list_rows
+    MOST_ROW_ENTRIES, Entry, FloatPostings, Listing, build_postings, free_listing, list_rows
 )
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
@@ -89,8 +89,8 @@ cdef class Blend(Corpus):
         screen.scale = max([fabs(weight) for weight in self.weights]) or 1
         return screen
 
-    cdef Screen fallback(self, Rows x, n_threads):
-        return None
+    cdef double fallback_cost(self, Rows x) except -1:
+        return 0  # no other screen knows the signals
 
     cdef inline void locate(self, Py_ssize_t i, Py_ssize_t j, double* values) noexcept nogil:
         """Write the signals that need no text."""
@@ -179,7 +179,7 @@ cdef class BlendScreen(Screen):
 
     cdef Blend blend
     cdef BlendScorer scorer
-    cdef Postings postings
+    cdef FloatPostings postings
     cdef Arena arena
     cdef double scale
     cdef Query** workers

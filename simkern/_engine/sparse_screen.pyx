@@ -45,7 +45,7 @@ cdef struct Query:
 
 
 cdef class SparseScreen(Screen):
-    cdef Postings postings
+    cdef FloatPostings postings
     cdef Scorer scorer
     cdef Arena arena
     cdef Terms terms
@@ -282,7 +282,7 @@ cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexce
     )
 
 
-cdef Screen sparse_screen(Metric metric, Rows x, Rows y, Postings postings):
+cdef Screen sparse_screen(Metric metric, Rows x, Rows y, FloatPostings postings):
     cdef SparseScreen screen
     if metric.is_count():
         screen = CountScreen.__new__(CountScreen)

@@ -57,6 +57,7 @@ FAMILIES = {
     "float32": Family("floats.pxi", _BASE_LEVELS),
     "float64": Family("floats.pxi", _BASE_LEVELS, ("SIMKERN_FLOAT64",)),
     "sets": Family("sets.pxi", _BASE_LEVELS),
+    "rounded": Family("rounded.pxi", _BASE_LEVELS),
     "text": Family("text.pxi", _BASE_LEVELS),
     "integers": Family("integers.pxi", tuple(isa.name for isa in ISAS)),
 }

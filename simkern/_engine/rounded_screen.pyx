@@ -1,0 +1,345 @@
+"""The screen for products of sparse rows without negative values: postings rounded up to whole
+codes, and summed in 16 bits.
+
+A row's *merit* is its product with the query. For Euclidean distances it has a head start of
+(L - |y|²) / 2 besides, L being the block's largest |y|², so that |x - y|² = |x|² + L - 2 merit.
+Sums count merit in a unit that leaves room for the largest there can be, and for its errors.
+
+Every term is a b / 65536 for real a and b below 65536, which are rounded up to A and B:
+
+- A sparse column's term is floor(A B / 65536) + 1. That is too large, by at most
+  (A + B) / 65536 + 1 < 3.
+- A dense column's B is a multiple of 256, and its term floor(A B / 65536). That is too small by
+  less than 1, or too large by at most (256 A + B) / 65536 < A / 256 + 1.
+- The head start is floor(A B / 65536): too small by less than 1, or too large by less than 2.
+
+One more unit each way is far beyond the float64 roundings here and in the scorer, which are
+relative to the largest merit. A sum that saturates is still above its merit.
+
+A shared column adds at least 1 unless it is dense with A < 256, or *faint*. Without those, a sum
+shows that a row shares nothing, and the many such rows get their exact distances here.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport INT64_MAX, uint16_t
+from libc.stdlib cimport calloc, free
+
+from simkern._engine.collector cimport (
+    Candidate, Collector, Slot, admits, doubts_exceed, is_closed, offer
+)
+from simkern._engine.dispatch cimport kernel_table
+from simkern._engine.memory cimport (
+    CACHE_LINE, Arena, Buffer, ceil_div, clamp, prefetch_line, reserve, round_up
+)
+from simkern._engine.metric cimport UNIT
+from simkern._engine.overlaps cimport overlap_pair_cost
+from simkern._engine.postings cimport (
+    DENSE, Entry, Listing, Place, PostingBlock, even_block_rows, free_listing, home_slot,
+    largest_value, list_rows, place_column, slot_of,
+)
+from simkern._engine.scorer cimport Desk, Scorer, make_scorer
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
+from simkern._kernels.rounded_tables cimport *
+from simkern._kernels.tables cimport SQUARED_DIFFERENCE, Span
+
+cdef enum:
+    DENSE_SHARE = 32  # a dense column costs as much as scattering one row in so many
+    MOST_BLOCK_ROWS = DENSE_SHARE * MOST_ROUNDED_POSTINGS
+    MOST_QUERY_ENTRIES = 8192  # whose errors leave half the range of a sum
+    MOST_MEAN_ENTRIES = 1024  # beyond which bounds are too wide to be of use
+
+
+cdef inline bint is_euclidean(Metric metric) noexcept nogil:
+    return metric.terms.step == SQUARED_DIFFERENCE
+
+
+cdef inline Py_ssize_t column_words(const PostingBlock* block) noexcept nogil:
+    """Of a dense column, skewed so that several do not meet in the cache's sets."""
+    return (round_up(block.rows.count, MAX_ROUNDED_PANEL) + CACHE_LINE) // 2
+
+
+@cython.final
+cdef class RoundedPostings(Postings):
+    """Sparse values are coded in 16 bits, in steps set by their block's largest; dense ones in 8,
+    in steps set by their column's."""
+
+    cdef const RoundedKernels* kernels
+    cdef bint has_head_starts
+
+    cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
+        cdef const Entry* entries = <const Entry*>listing.entries.data
+        cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
+        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k, at
+        cdef Py_ssize_t words = column_words(block), half = self.kernels.panel_rows // 2
+        cdef Py_ssize_t most_dense = ends[block.rows.count] // (frequent + 1)
+        cdef double largest = 0
+        cdef double* steps = <double*>calloc(2 * (most_dense + 1), sizeof(double))
+        if not steps:
+            return OUT_OF_MEMORY
+        cdef double* gains = steps + most_dense + 1
+        block.dense_steps = steps
+        for slot in range(block.n_slots):
+            # Unless this column is dense, the next one takes its place.
+            steps[block.n_dense] = largest_value(block.places[slot])
+            largest = max(largest, steps[block.n_dense])
+            place_column(block, &block.places[slot], frequent, &n_sparse)
+        for k in range(block.n_dense):
+            steps[k], gains[k] = steps[k] / 255, 255 / steps[k]
+        block.largest_value = largest
+
+        # Postings are read a cache line at a time.
+        cdef Py_ssize_t n_words = (block.n_dense + 2) * words + 2 * n_sparse + CACHE_LINE
+        block.memory = calloc(n_words, 2)
+        if not block.memory:
+            return OUT_OF_MEMORY
+        cdef uint16_t* dense = <uint16_t*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
+        cdef uint16_t* head_starts = dense + block.n_dense * words
+        cdef uint16_t* codes = head_starts + 2 * words
+        cdef uint16_t* members = codes + n_sparse
+        block.dense, block.values, block.members = <char*>dense, <char*>codes, members
+        block.row_terms = <char*>head_starts
+
+        cdef double gain = 65535 / largest, size_gain = 65534 / (block.largest_size or 1)
+        cdef Place* place
+        cdef int shift
+        for i in range(block.rows.count):
+            at, shift = (i & -2 * half) // 2 + (i & half - 1), 0 if i & half else 8
+            for k in range(ends[i], ends[i + 1]):
+                place = &block.places[slot_of(block, entries[k].column)]
+                if place.count == DENSE:
+                    dense[place.start * words + at] |= (
+                        rounded_up(entries[k].value * gains[place.start]) << shift
+                    )
+                else:
+                    members[place.start + place.count] = i
+                    codes[place.start + place.count] = rounded_up(entries[k].value * gain)
+                    place.count += 1
+            if self.has_head_starts:
+                head_starts[i] = rounded_up(
+                    (block.largest_size - self.sizes[block.rows.start + i]) * size_gain
+                )
+        return OK
+
+
+cdef inline int rounded_up(double value) noexcept nogil:
+    return <int>value + 1
+
+
+# One worker, and the query and block that it is at.
+cdef struct Query:
+    Desk* desk
+    Listing listing
+    Buffer room  # for the columns
+    RoundedQuery columns
+    uint16_t* zeros
+    Panels panels
+    const PostingBlock* block
+    double size
+    double base  # the total at no merit
+    double unit  # what a sum of 1 takes from the total
+    double per_unit
+    int excess  # the most by which a sum is too large
+    int deficit  # or too small
+    bint faint
+
+
+@cython.final
+cdef class RoundedScreen(Screen):
+    cdef RoundedPostings postings
+    cdef Scorer scorer
+    cdef Arena arena
+    cdef Query** workers
+    cdef int n_workers
+
+    def __dealloc__(self):
+        cdef int worker
+        for worker in range(self.n_workers):
+            free_listing(&self.workers[worker].listing)
+            free(self.workers[worker].room.data)
+
+    cdef int allocate(self, int n_workers) except -1:
+        cdef Query* query
+        self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
+        while self.n_workers < n_workers:
+            query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
+            self.n_workers += 1
+            query.desk = self.scorer.new_desk()
+            query.zeros = <uint16_t*>self.arena.zeros(2 * self.y_block)
+            query.panels.sums = <uint16_t*>self.arena.take(3 * self.y_block)
+            query.panels.peaks = query.panels.sums + self.y_block
+            query.panels.starts = query.panels.peaks + self.y_block // 4
+        return 0
+
+    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
+        cdef Query* query = self.workers[worker]
+        cdef Py_ssize_t first = rows.start // self.y_block, block, i
+        cdef Slot* slot
+        if list_rows(self.scorer, query.desk, True, queries, &query.listing) != OK or not reserve(
+            &query.room, 2 * (self.scorer.x.capacity + 1) * sizeof(RoundedColumn)
+        ):
+            return OUT_OF_MEMORY
+        for block in range(first, first + ceil_div(rows.count, self.y_block)):
+            query.block = &self.postings.blocks[block]
+            for i in range(queries.count):
+                slot = &collector.slots[i]
+                if not is_closed(slot, query.block.rows.start < slot.limit_position):
+                    self.find(query, i)
+                    self.search_block(query, collector, slot)
+                if doubts_exceed(collector, collector.doubts_allowed * (i + queries.count / 4.0)):
+                    collector.abandoned = True
+                    return OK
+        return OK
+
+    cdef inline double choose_unit(self, Query* query, Py_ssize_t n) noexcept nogil:
+        """Return the units in a merit of 1, for a query of n entries."""
+        cdef double most, size = query.size, largest_size = query.block.largest_size
+        query.base = self.metric.finish.offset
+        if self.metric.form == UNIT:
+            size = largest_size = 1
+        if is_euclidean(self.metric):
+            query.base = size + largest_size
+            most = query.base / 2
+        else:  # by the Cauchy-Schwarz inequality, over all of a row or n of its values
+            most = sqrt(size * min(largest_size, n * query.block.largest_value ** 2))
+        cdef double gain = (65000 - 4 * n) / (most or 1)
+        query.per_unit = gain / 2 if is_euclidean(self.metric) else gain
+        query.unit = 1 / query.per_unit
+        return gain
+
+    cdef inline void find(self, Query* query, Py_ssize_t i) noexcept nogil:
+        """List what the block holds of the columns of the listing's row i."""
+        cdef const Py_ssize_t* ends = <const Py_ssize_t*>query.listing.ends.data + i
+        cdef const Entry* entries = <const Entry*>query.listing.entries.data + ends[0]
+        cdef PostingBlock block = query.block[0]
+        cdef Py_ssize_t k, n = ends[1] - ends[0], n_dense = 0, n_sparse = 0
+        cdef RoundedColumn* dense = <RoundedColumn*>query.room.data
+        cdef RoundedColumn* sparse = dense + n + 1
+        cdef Py_ssize_t words = column_words(&block)
+        cdef Place place
+        query.size = (<const double*>query.listing.sizes.data)[i]
+        cdef double gain = self.choose_unit(query, n), step = block.largest_value / 65535
+        # Each column goes on both lists, so that nothing branches and the lookups overlap.
+        for k in range(n):
+            place = block.places[slot_of(&block, entries[k].column)]
+            sparse[n_sparse] = RoundedColumn(
+                <const uint16_t*>block.values + place.start, block.members + place.start,
+                place.count, rounded_up(entries[k].value * (65536 * gain * step)),
+            )
+            prefetch_line(sparse[n_sparse].codes)
+            prefetch_line(sparse[n_sparse].rows)
+            dense[n_dense].count, dense[n_dense].x = place.start, k
+            n_dense += place.count == DENSE
+            n_sparse += (place.count != DENSE) & (place.count != 0)
+
+        cdef int x, total = 0, least = 256
+        for k in range(n_dense):
+            x = rounded_up(
+                entries[dense[k].x].value * block.dense_steps[dense[k].count] * (256 * gain)
+            )
+            dense[k].codes = <const uint16_t*>block.dense + dense[k].count * words
+            dense[k].x, total, least = x, total + x, min(least, x)
+        query.columns = RoundedQuery(
+            dense, n_dense, sparse, n_sparse, RoundedColumn(NULL, NULL, 0, 0), block.rows.count
+        )
+        if self.postings.has_head_starts:
+            query.columns.head_start.codes = <const uint16_t*>block.row_terms
+            query.columns.head_start.x = rounded_up(block.largest_size * gain * (32768 / 65534.0))
+        query.excess, query.deficit = 3 * n_sparse + total // 256 + n_dense + 4, n_dense + 2
+        query.faint = least < 256
+        for k in range(n, ends[2] - ends[0] if i + 1 < query.listing.rows.count else 0):
+            prefetch_line(block.places + home_slot(&block, entries[k].column))  # the next query's
+
+    cdef inline int bar(self, const Query* query, double limit, bint ties) noexcept nogil:
+        """The least sum of a row closer than `limit`, or at it if `ties` matter."""
+        cdef double least = (query.base - self.metric.total(limit)) * query.per_unit
+        cdef bint must_share = (least > 0 or (least == 0 and not ties)) and not (
+            query.faint or self.postings.has_head_starts
+        )
+        return <int>min(max(least - query.deficit, <double>must_share), 65536.0)
+
+    cdef inline double distance(self, const Query* query, int units) noexcept nogil:
+        cdef double total = query.base - units * query.unit
+        return self.metric.distance(max(total, 0)) if is_euclidean(self.metric) else total
+
+    cdef inline void search_block(
+        self, Query* query, Collector collector, Slot* slot
+    ) noexcept nogil:
+        cdef const RoundedKernels* kernels = self.postings.kernels
+        cdef Span rows = query.block.rows
+        cdef int reached, bar = self.bar(query, slot.limit, rows.start < slot.limit_position)
+        cdef RoundedPick picked[MOST_ROUNDED_PICKS]
+        cdef Py_ssize_t k, row, rank
+        cdef double limit
+        cdef bint ties
+        if bar > 65535 or (bar and not (
+            query.columns.n_dense or query.columns.n_sparse or self.postings.has_head_starts
+        )):
+            return
+        kernels.add(&query.columns, query.zeros, bar, &query.panels)
+
+        # Knowing the block's best sums beforehand spares offering the rows that they overtake.
+        rank = collector.k + (rows.start <= slot.own_position < rows.start + rows.count)
+        if collector.k and not slot.allowed and (bar <= 1 or query.panels.count > rank):
+            reached = kernels.reach(&query.panels, rank)
+            limit = self.distance(query, reached - query.excess)
+            if reached and limit < slot.limit:
+                slot.limit, slot.limit_position = limit, INT64_MAX
+
+        cdef Span rest = Span(0, query.panels.count)
+        while rest.count:
+            ties = rows.start + query.panels.starts[rest.start] < slot.limit_position
+            bar = self.bar(query, slot.limit, ties)
+            if bar > 65535 or is_closed(slot, ties):
+                break
+            for k in range(kernels.pick(&query.panels, bar, &rest, picked)):
+                row = picked[k].row
+                if row < rows.count and admits(collector, slot, rows.start + row):
+                    offer(collector, slot, self.candidate(query, row, picked[k].sum))
+
+    cdef inline Candidate candidate(self, const Query* query, int row, int total) noexcept nogil:
+        cdef Py_ssize_t position = query.block.rows.start + row
+        cdef RoundedColumn head_start = query.columns.head_start
+        cdef int unshared = <unsigned>head_start.x * head_start.codes[row] >> 16 if (
+            head_start.codes
+        ) else 0
+        cdef double apart = query.base
+        if total == unshared and not (query.faint and self.postings.sizes[position]):
+            if head_start.codes:
+                apart = self.metric.distance(query.size + self.postings.sizes[position])
+            return Candidate(apart, position, apart)
+        return Candidate(
+            self.distance(query, total - query.excess), position,
+            self.distance(query, total + query.deficit),
+        )
+
+
+cdef bint suits_rounded_screen(Metric metric, Rows x, Rows y) except -1:
+    """Given that float32 postings would do. Those settle ties between whole totals themselves."""
+    if metric.form != UNIT and (
+        not (metric.is_dot() or is_euclidean(metric)) or metric.terms.weights
+        or (x.whole and y.whole)
+    ):
+        return False
+    return (
+        x.longest_row <= MOST_QUERY_ENTRIES and x.mean_entries() <= MOST_MEAN_ENTRIES
+        and not (x.has_negatives() or y.has_negatives())
+    )
+
+
+cdef Postings build_rounded_postings(Metric metric, Rows y, n_threads):
+    cdef RoundedPostings postings = RoundedPostings.__new__(RoundedPostings)
+    postings.kernels = <const RoundedKernels*>kernel_table("rounded")
+    postings.has_head_starts = is_euclidean(metric)
+    postings.build(metric, y, even_block_rows(y, MOST_BLOCK_ROWS, MAX_ROUNDED_PANEL), n_threads)
+    return postings
+
+
+cdef Screen rounded_screen(Metric metric, Rows x, Rows y, Postings postings):
+    cdef RoundedScreen screen = RoundedScreen.__new__(RoundedScreen)
+    screen.metric, screen.postings = metric, postings
+    screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
+    postings.lend_lengths(screen.scorer)
+    screen.y_block, screen.pair_cost = postings.block_rows, 0.4 * overlap_pair_cost(metric, x, y)
+    screen.x_block = clamp(<Py_ssize_t>(2e4 / (x.mean_entries() + 1)), 16, 1024)
+    return screen

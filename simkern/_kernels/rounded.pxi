@@ -1,0 +1,147 @@
+# The rounded family: products of one sparse row with a block of rows, summed in 16 bits. No value
+# is negative.
+#
+# A panel is PANEL_VECTORS vectors of sums. Its *peaks* are their maxima, lane by lane, so that
+# looking for large sums reads an eighth as much. A dense column has a byte for each row: a panel's
+# first half in the high bytes of 16-bit words, and its second half in the low ones.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from simkern._kernels.rounded_tables cimport *
+from simkern._kernels.simd cimport *
+from simkern._kernels.tables cimport Span
+
+cdef enum:
+    PANEL_VECTORS = 8
+    LINE_WORDS = 32  # in a cache line; most sparse columns have no more postings
+    QUEUE_LENGTH = 512  # beyond which queued products are added to their sums
+
+
+cdef inline void drain(
+    uint16_t* rows, uint16_t* products, Py_ssize_t n, uint16_t* sums
+) noexcept nogil:
+    cdef uint64_t four_rows, four_products
+    cdef Py_ssize_t start, k
+    memset(rows + n, 0, 8)
+    memset(products + n, 0, 8)
+    for start from 0 <= start < n by 4:
+        memcpy(&four_rows, rows + start, 8)
+        memcpy(&four_products, products + start, 8)
+        for k in range(4):
+            sums[<uint16_t>(four_rows >> (16 * k))] += <uint16_t>(four_products >> (16 * k))
+
+
+cdef inline void scatter(const RoundedQuery* query, uint16_t* sums) noexcept nogil:
+    """Products are queued first: the end of a loop over each column could not be predicted."""
+    cdef uint16_t rows[QUEUE_LENGTH + MOST_ROUNDED_POSTINGS + LINE_WORDS]
+    cdef uint16_t products[QUEUE_LENGTH + MOST_ROUNDED_POSTINGS + LINE_WORDS]
+    cdef Py_ssize_t c, start, k, n = 0
+    cdef RoundedColumn column
+    cdef hvec product
+    for c in range(query.n_sparse):
+        column = query.sparse[c]
+        for start from 0 <= start < column.count by LINE_WORDS:
+            for k from 0 <= k < LINE_WORDS by HALF_LANES:
+                product = h_mul_high(h_splat(column.x), h_load(column.codes + start + k))
+                h_store(products + n + k, h_add_saturated(product, h_splat(1)))
+                h_store(rows + n + k, h_load(column.rows + start + k))
+            n += min(<Py_ssize_t>LINE_WORDS, column.count - start)
+        if n > QUEUE_LENGTH:
+            drain(rows, products, n, sums)
+            n = 0
+    drain(rows, products, n, sums)
+
+
+cdef inline void add_dense(hvec x, const uint16_t* codes, hvec* totals) noexcept nogil:
+    cdef int j, half = PANEL_VECTORS // 2
+    cdef hvec words
+    for j from 0 <= j < half * HALF_LANES by LINE_WORDS:  # too many streams for the hardware
+        prefetch(codes + max(half * HALF_LANES, 2 * LINE_WORDS) + j)
+    for j in range(half):
+        words = h_load(codes + j * HALF_LANES)
+        totals[j] = h_add_saturated(totals[j], h_mul_high(x, h_high_byte(words)))
+        totals[half + j] = h_add_saturated(totals[half + j], h_mul_high(x, h_raise_low_byte(words)))
+
+
+cdef void add(const RoundedQuery* query, uint16_t* sums, int bar, Panels* panels) noexcept nogil:
+    """Keep the panels in which a sum reaches the bar. `sums` is zeros before and after.
+
+    A term is x * code >> 16, with a dense column's bytes counting 256 times; a sparse column's is
+    one more. The sparse terms alone must not overflow; the others make a sum saturate.
+    """
+    cdef RoundedQuery fixed = query[0]  # copies, which the stores below cannot alias
+    cdef Panels kept = Panels(panels.sums, panels.peaks, panels.starts, 0)
+    cdef hvec totals[PANEL_VECTORS]
+    cdef hvec peaks, part, least = h_splat(bar)
+    cdef Py_ssize_t start, c
+    cdef int j
+    scatter(query, sums)
+    for start from 0 <= start < fixed.n_rows by PANEL_VECTORS * HALF_LANES:
+        for j in range(PANEL_VECTORS):
+            totals[j] = h_load(sums + start + j * HALF_LANES)
+            h_store(sums + start + j * HALF_LANES, h_splat(0))
+        if fixed.head_start.codes:
+            for j in range(PANEL_VECTORS):
+                part = h_load(fixed.head_start.codes + start + j * HALF_LANES)
+                part = h_mul_high(h_splat(fixed.head_start.x), part)
+                totals[j] = h_add_saturated(totals[j], part)
+        for c in range(fixed.n_dense):
+            add_dense(h_splat(fixed.dense[c].x), fixed.dense[c].codes + (start >> 1), totals)
+        peaks = totals[0]
+        for j in range(1, PANEL_VECTORS):
+            peaks = h_max(peaks, totals[j])
+        if h_not_less_bits(peaks, least):
+            for j in range(PANEL_VECTORS):
+                h_store(kept.sums + (kept.count * PANEL_VECTORS + j) * HALF_LANES, totals[j])
+            h_store(kept.peaks + kept.count * HALF_LANES, peaks)
+            kept.starts[kept.count] = start
+            kept.count += 1
+    panels.count = kept.count
+
+
+cdef int reach(const Panels* panels, Py_ssize_t rank) noexcept nogil:
+    """A value that `rank` sums reach, and few more: the rank-th largest among the maxima of a few
+    times as many groups. It is 0 if there are too few sums."""
+    cdef Py_ssize_t n_vectors = min(1 + 5 * rank // (2 * HALF_LANES), panels.count), k, panel, count
+    cdef uint16_t* maxima = panels.peaks + panels.count * HALF_LANES
+    cdef int bit, reached = 0
+    cdef hvec most, trial
+    for k in range(n_vectors):
+        most, panel = h_splat(0), k
+        while panel < panels.count:
+            most = h_max(most, h_load(panels.peaks + panel * HALF_LANES))
+            panel += n_vectors
+        h_store(maxima + k * HALF_LANES, most)
+    for bit in range(15, 3, -1):
+        trial, count = h_splat(reached | 1 << bit), 0
+        for k in range(n_vectors):
+            count += count_bits(h_not_less_bits(h_load(maxima + k * HALF_LANES), trial))
+        reached |= (count >= rank) << bit
+    return reached
+
+
+cdef Py_ssize_t pick(const Panels* panels, int bar, Span* rest, RoundedPick* picked) noexcept nogil:
+    """List the first sums that reach the bar in the `rest` of the panels, and move it beyond them.
+    Within a panel they come in no order, and with those of its padding."""
+    cdef Py_ssize_t panel = rest.start, stop = rest.start + rest.count, count = 0, k
+    cdef const uint16_t* sums
+    cdef uint32_t lanes
+    cdef int j, start
+    while panel < stop and count < ROUNDED_BATCH:
+        sums, start = panels.sums + panel * PANEL_VECTORS * HALF_LANES, panels.starts[panel]
+        lanes = h_not_less_bits(h_load(panels.peaks + panel * HALF_LANES), h_splat(bar))
+        while lanes:
+            for j in range(PANEL_VECTORS):
+                k = lowest_bit(lanes) + j * HALF_LANES
+                picked[count] = RoundedPick(start + k, sums[k])
+                count += sums[k] >= bar
+            lanes &= lanes - 1
+        panel += 1
+    rest[0] = Span(panel, stop - panel)
+    return count
+
+
+cdef RoundedKernels kernels = RoundedKernels(PANEL_VECTORS * HALF_LANES, add, reach, pick)
+table = PyCapsule_New(&kernels, NULL, NULL)
