@@ -115,6 +115,39 @@ def test_rounded_postings(rng, each_isa, metric, draw, density):
     check_bounds(rows[:7], rows[7:], metric, "rounded postings", each_isa)
 
 
+@over_metrics("cosine")
+@over("n_values", [1, 3, 2000])
+def test_rounded_postings_of_whole_numbers(rng, each_isa, metric, n_values):
+    """One-hot rows are all of one length, and their distances tie."""
+    rows = np.eye(70)[rng.integers([2, 9, 70], size=(607, 3))].reshape(607, -1)
+    rows = sparse.csr_array(rows * rng.integers(1, 1 + n_values, rows.shape))
+    check_bounds(rows[:7], rows[7:], metric, "rounded postings", each_isa)
+
+
+@over_metrics(*ROUNDED)
+@over("include_self", [False, True])
+def test_copies_are_passed_over_only_after_k_others(rng, metric, include_self):
+    distinct = rng.random((6, 200)) * (rng.random((6, 200)) < 0.05)
+    distinct[1] = distinct[0, ::-1]
+    distinct[2] = np.nextafter(distinct[0], 0)
+    rows = distinct[rng.choice(6, 300, p=[0.5, 0.2, 0.2, 0.07, 0.02, 0.01])]
+    for k in (1, 4, 30):
+        options = metric | {"k": k, "include_self": include_self}
+        assert_identical(knn(sparse.csr_array(rows), **options), knn(rows, **options))
+
+
+@over_metrics("chebyshev")
+@over("draw", POSITIVE)
+@over("signs", [(1,), (1, -1)])
+def test_peaked_postings(rng, each_isa, metric, draw, signs):
+    rows = draw(rng, (307, 200)) * rng.choice(signs, (307, 200))
+    rows *= rng.random(rows.shape) < 0.6 / np.arange(1, 201)
+    rows[1], rows[2] = rows[100], 0
+    rows = sparse.csr_array(rows)
+    rows.resize(307, 5000)
+    check_bounds(rows[:7], rows[7:], metric, None, each_isa)
+
+
 @over_metrics(*ROUNDED)
 @over("n_entries", [1000, 8192])
 def test_rounded_sums_of_long_rows_do_not_wrap(rng, each_isa, metric, n_entries):

@@ -172,7 +172,9 @@ def test_weighted_words_in_several_blocks(rng, each_isa, metric, k):
 def test_sparse_products_have_the_bits_of_dense_ones(rng, metric, dtype, n_entries):
     """Over rows wide enough to be summed with compensation, by bisection and by table."""
     X, Y = (
-        (100 * rng.lognormal(0, 2, (n, 5000)) * (rng.random((n, 5000)) < count / 5000)).astype(dtype)
+        (100 * rng.lognormal(0, 2, (n, 5000)) * (rng.random((n, 5000)) < count / 5000)).astype(
+            dtype
+        )
         for n, count in [(10, n_entries), (60, 900)]
     )
     found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=60, **metric)

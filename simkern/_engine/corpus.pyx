@@ -6,6 +6,9 @@ from simkern._engine.block_screen cimport block_screen
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
 from simkern._engine.byte_screens cimport code_screen
+from simkern._engine.chebyshev_screen cimport (
+    build_chebyshev_postings, chebyshev_screen, suits_chebyshev_screen
+)
 from simkern._engine.codes cimport (
     ALWAYS, IF_IT_PAYS, NEVER, Codes, Projection, build_bit_panels, build_codes, code_pair_cost
 )
@@ -16,9 +19,8 @@ from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.panel_screen cimport bit_screen
 from simkern._engine.postings cimport Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
-from simkern._engine.rounded_screen cimport (
-    build_rounded_postings, rounded_screen, suits_rounded_screen
-)
+from simkern._engine.rounded_postings cimport build_rounded_postings
+from simkern._engine.rounded_screen cimport rounded_screen, suits_rounded_screen
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
@@ -60,6 +62,8 @@ cdef class Corpus:
         elif method == "bytes" and built is not None:
             projected = (<Codes>built).projected is not None
             screen = projected_screen(built, x) if projected else code_screen(built, x)
+        elif method == "peaked postings":
+            screen = chebyshev_screen(self.metric, x, self.rows, built)
         elif method == "rounded postings":
             screen = rounded_screen(self.metric, x, self.rows, built)
         elif method.endswith("postings"):
@@ -113,6 +117,8 @@ cdef object structure(Corpus corpus, str method, n_threads):
         built = build_bit_panels(y, n_threads)
     elif method == "bytes":
         built = build_codes(metric, y, choose_projection(corpus), n_threads)
+    elif method == "peaked postings":
+        built = build_chebyshev_postings(metric, y, n_threads)
     elif method == "rounded postings":
         built = build_rounded_postings(metric, y, n_threads)
     elif method == "fallback postings":  # which take over between two blocks of rounded ones
@@ -154,7 +160,7 @@ cdef str choose(Corpus corpus, Rows x):
             return "rounded postings" if rounds else "float32 postings"
         return "float64 postings" if suits_sparse_screen(metric, x, y, False) else "plain"
     if not is_narrow(metric, x, y):
-        return "plain"
+        return "peaked postings" if suits_chebyshev_screen(metric, x, y) else "plain"
     if metric.is_count() and 0 < width <= 32 * MOST_WORDS and (
         metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))
     ):

@@ -63,7 +63,7 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
 
 cdef class Loader:
     cdef int allocate(self, Row* row) except -1:
-        cdef Py_ssize_t size = (self.capacity + 1) * sizeof(double)
+        cdef Py_ssize_t size = (self.capacity + 2) * sizeof(double)  # merging reads one ahead
         memset(row, 0, sizeof(Row))
         row.index = -1
         if not self.in_place:
@@ -129,6 +129,7 @@ cdef void read(Loader self, Row* row) noexcept nogil:
     cdef RowView source = view[0], stored = source
     cdef Span rows = Span(row.index, 1), entries = Span(0, view.n_columns)
     cdef Py_ssize_t k, n = 0
+    cdef int64_t* columns
     cdef double value
     if self.listed and view.offsets:
         entries, rows.start, stored.offsets = stored_entries(view, row.index), 0, NULL
@@ -138,6 +139,12 @@ cdef void read(Loader self, Row* row) noexcept nogil:
         self.kernels.gather(&stored, rows, entries, row.values, 0)
     row.count = entries.count
     if not self.listed:
+        return
+    if source.offsets and not row.remainders and count_nonzero(row) == row.count:
+        columns = row.columns
+        for k in range(entries.count):
+            columns[k] = csr_column(&source, entries.start + k)
+        end_list(row)
         return
     for k in range(entries.count):
         value = row.values[n] = row.values[k]

@@ -48,7 +48,8 @@ cdef struct PostingBlock:
     char* row_terms  # a number for each row, whose meaning is the subclass's
     void* memory
     double largest_size
-    double largest_value  # these two for rounded postings only
+    double least_size  # above zero; these three for rounded postings only
+    double largest_value
     double* dense_steps
 
 
@@ -69,6 +70,9 @@ cdef class FloatPostings(Postings):
     cdef const FloatKernels* kernels
     cdef void* terms  # the sizes in the postings' precision
 
+    cdef int build_in(
+        self, Metric metric, Rows y, bint single, Py_ssize_t block_rows, n_threads
+    ) except -1
     cdef SharedColumns find(
         self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const Terms* terms, Overlap* room
     ) noexcept nogil

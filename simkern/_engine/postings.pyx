@@ -28,7 +28,9 @@ cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* 
     cdef Row* row = &desk.x if of_x else &desk.y
     cdef Py_ssize_t i, k, n = 0, width = scorer.metric.n_columns
     cdef double scale = 1, size
+    cdef bint has_negatives = False
     cdef Entry* entries
+    cdef Row listed
     if out.rows.start == rows.start and out.rows.count == rows.count:
         return OK
     if not reserve(&out.ends, (rows.count + 1) * 8) or not reserve(&out.sizes, rows.count * 8):
@@ -50,18 +52,19 @@ cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* 
                 size += row.values[k] * row.values[k]
         else:
             size = scorer.own_total(desk, row)
-        for k in range(row.count if scale else 0):
-            entries[n] = Entry(row.columns[k], row.values[k] * scale)
+        listed = row[0]  # a copy, which the stores below cannot alias
+        for k in range(listed.count if scale else 0):
+            entries[n] = Entry(listed.columns[k], listed.values[k] * scale)
+            has_negatives |= entries[n].value < 0
             n += 1
         if scorer.metric.form == CENTRED_UNIT and scale:
             # One more column subtracts the product of the means.
             entries[n] = Entry(width, (-1 if of_x else 1) * row.total * scale / sqrt(width))
+            has_negatives |= entries[n].value < 0
             n += 1
         (<Py_ssize_t*>out.ends.data)[i + 1] = n
         (<double*>out.sizes.data)[i] = size
-    out.rows, out.has_negatives = rows, False
-    for k in range(n):
-        out.has_negatives |= (<Entry*>out.entries.data)[k].value < 0
+    out.rows, out.has_negatives = rows, has_negatives
     return OK
 
 
@@ -123,6 +126,16 @@ cdef class Postings:
 
 cdef class FloatPostings(Postings):
     """Its row terms are the lengths of the rows over the dense columns."""
+
+    cdef int build_in(
+        self, Metric metric, Rows y, bint single, Py_ssize_t block_rows, n_threads
+    ) except -1:
+        """In this precision, and with `block_rows` of 0 in blocks of the size that suits it."""
+        self.kernels = float_kernels(single)
+        cdef Py_ssize_t size = self.kernels.itemsize
+        self.terms = self.arena.zeros((y.view.n_rows + MAX_PANEL_ROWS) * size)
+        block_rows = block_rows or even_block_rows(y, SUMS_BYTES // size, MAX_PANEL_ROWS)
+        return self.build(metric, y, block_rows, n_threads)
 
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
         cdef Py_ssize_t k
@@ -284,7 +297,7 @@ cdef class Build(Job):
 cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple) noexcept:
     """Long rows come in smaller blocks, to bound a worker's listing and a step's time."""
     cdef Py_ssize_t n_rows = max(y.view.n_rows, 1)
-    while most > multiple and (most * y.mean_entries() > 1 << 19 or most * y.longest_row > 1 << 29):
+    while most > multiple and (most * y.mean_entries() > 1 << 20 or most * y.longest_row > 1 << 29):
         most //= 2
     return round_up(ceil_div(n_rows, ceil_div(n_rows, most)), multiple)
 
@@ -293,10 +306,5 @@ cdef FloatPostings build_postings(
     Metric metric, Rows y, bint single, n_threads, Py_ssize_t block_rows=0
 ):
     cdef FloatPostings postings = FloatPostings.__new__(FloatPostings)
-    postings.kernels = float_kernels(single)
-    cdef Py_ssize_t size = postings.kernels.itemsize
-    postings.terms = postings.arena.zeros((y.view.n_rows + MAX_PANEL_ROWS) * size)
-    postings.build(
-        metric, y, block_rows or even_block_rows(y, SUMS_BYTES // size, MAX_PANEL_ROWS), n_threads
-    )
+    postings.build_in(metric, y, single, block_rows, n_threads)
     return postings

@@ -5,5 +5,4 @@ from simkern._engine.screen cimport Screen
 
 
 cdef bint suits_rounded_screen(Metric metric, Rows x, Rows y) except -1
-cdef Postings build_rounded_postings(Metric metric, Rows y, n_threads)
 cdef Screen rounded_screen(Metric metric, Rows x, Rows y, Postings postings)

@@ -21,109 +21,30 @@ shows that a row shares nothing, and the many such rows get their exact distance
 """
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.math cimport ceil, floor, sqrt
 from libc.stdint cimport INT64_MAX, uint16_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free
 
 from simkern._engine.collector cimport (
     Candidate, Collector, Slot, admits, doubts_exceed, is_closed, offer
 )
-from simkern._engine.dispatch cimport kernel_table
-from simkern._engine.memory cimport (
-    CACHE_LINE, Arena, Buffer, ceil_div, clamp, prefetch_line, reserve, round_up
-)
+from simkern._engine.loader cimport is_never_scaled
+from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, prefetch_line, reserve
 from simkern._engine.metric cimport UNIT
 from simkern._engine.overlaps cimport overlap_pair_cost
 from simkern._engine.postings cimport (
-    DENSE, Entry, Listing, Place, PostingBlock, even_block_rows, free_listing, home_slot,
-    largest_value, list_rows, place_column, slot_of,
+    DENSE, Entry, Listing, Place, PostingBlock, free_listing, home_slot, list_rows, slot_of
 )
+from simkern._engine.rounded_postings cimport RoundedPostings, column_words, rounded_up
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.rounded_tables cimport *
 from simkern._kernels.tables cimport SQUARED_DIFFERENCE, Span
 
 cdef enum:
-    DENSE_SHARE = 32  # a dense column costs as much as scattering one row in so many
-    MOST_BLOCK_ROWS = DENSE_SHARE * MOST_ROUNDED_POSTINGS
     MOST_QUERY_ENTRIES = 8192  # whose errors leave half the range of a sum
     MOST_MEAN_ENTRIES = 1024  # beyond which bounds are too wide to be of use
-
-
-cdef inline bint is_euclidean(Metric metric) noexcept nogil:
-    return metric.terms.step == SQUARED_DIFFERENCE
-
-
-cdef inline Py_ssize_t column_words(const PostingBlock* block) noexcept nogil:
-    """Of a dense column, skewed so that several do not meet in the cache's sets."""
-    return (round_up(block.rows.count, MAX_ROUNDED_PANEL) + CACHE_LINE) // 2
-
-
-@cython.final
-cdef class RoundedPostings(Postings):
-    """Sparse values are coded in 16 bits, in steps set by their block's largest; dense ones in 8,
-    in steps set by their column's."""
-
-    cdef const RoundedKernels* kernels
-    cdef bint has_head_starts
-
-    cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
-        cdef const Entry* entries = <const Entry*>listing.entries.data
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
-        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k, at
-        cdef Py_ssize_t words = column_words(block), half = self.kernels.panel_rows // 2
-        cdef Py_ssize_t most_dense = ends[block.rows.count] // (frequent + 1)
-        cdef double largest = 0
-        cdef double* steps = <double*>calloc(2 * (most_dense + 1), sizeof(double))
-        if not steps:
-            return OUT_OF_MEMORY
-        cdef double* gains = steps + most_dense + 1
-        block.dense_steps = steps
-        for slot in range(block.n_slots):
-            # Unless this column is dense, the next one takes its place.
-            steps[block.n_dense] = largest_value(block.places[slot])
-            largest = max(largest, steps[block.n_dense])
-            place_column(block, &block.places[slot], frequent, &n_sparse)
-        for k in range(block.n_dense):
-            steps[k], gains[k] = steps[k] / 255, 255 / steps[k]
-        block.largest_value = largest
-
-        # Postings are read a cache line at a time.
-        cdef Py_ssize_t n_words = (block.n_dense + 2) * words + 2 * n_sparse + CACHE_LINE
-        block.memory = calloc(n_words, 2)
-        if not block.memory:
-            return OUT_OF_MEMORY
-        cdef uint16_t* dense = <uint16_t*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
-        cdef uint16_t* head_starts = dense + block.n_dense * words
-        cdef uint16_t* codes = head_starts + 2 * words
-        cdef uint16_t* members = codes + n_sparse
-        block.dense, block.values, block.members = <char*>dense, <char*>codes, members
-        block.row_terms = <char*>head_starts
-
-        cdef double gain = 65535 / largest, size_gain = 65534 / (block.largest_size or 1)
-        cdef Place* place
-        cdef int shift
-        for i in range(block.rows.count):
-            at, shift = (i & -2 * half) // 2 + (i & half - 1), 0 if i & half else 8
-            for k in range(ends[i], ends[i + 1]):
-                place = &block.places[slot_of(block, entries[k].column)]
-                if place.count == DENSE:
-                    dense[place.start * words + at] |= (
-                        rounded_up(entries[k].value * gains[place.start]) << shift
-                    )
-                else:
-                    members[place.start + place.count] = i
-                    codes[place.start + place.count] = rounded_up(entries[k].value * gain)
-                    place.count += 1
-            if self.has_head_starts:
-                head_starts[i] = rounded_up(
-                    (block.largest_size - self.sizes[block.rows.start + i]) * size_gain
-                )
-        return OK
-
-
-cdef inline int rounded_up(double value) noexcept nogil:
-    return <int>value + 1
 
 
 # One worker, and the query and block that it is at.
@@ -149,6 +70,8 @@ cdef class RoundedScreen(Screen):
     cdef RoundedPostings postings
     cdef Scorer scorer
     cdef Arena arena
+    cdef bint is_euclidean
+    cdef bint whole_products  # of rows whose cosine is wanted
     cdef Query** workers
     cdef int n_workers
 
@@ -197,13 +120,13 @@ cdef class RoundedScreen(Screen):
         query.base = self.metric.finish.offset
         if self.metric.form == UNIT:
             size = largest_size = 1
-        if is_euclidean(self.metric):
+        if self.is_euclidean:
             query.base = size + largest_size
             most = query.base / 2
         else:  # by the Cauchy-Schwarz inequality, over all of a row or n of its values
             most = sqrt(size * min(largest_size, n * query.block.largest_value ** 2))
         cdef double gain = (65000 - 4 * n) / (most or 1)
-        query.per_unit = gain / 2 if is_euclidean(self.metric) else gain
+        query.per_unit = gain / 2 if self.is_euclidean else gain
         query.unit = 1 / query.per_unit
         return gain
 
@@ -242,7 +165,7 @@ cdef class RoundedScreen(Screen):
         query.columns = RoundedQuery(
             dense, n_dense, sparse, n_sparse, RoundedColumn(NULL, NULL, 0, 0), block.rows.count
         )
-        if self.postings.has_head_starts:
+        if self.is_euclidean:
             query.columns.head_start.codes = <const uint16_t*>block.row_terms
             query.columns.head_start.x = rounded_up(block.largest_size * gain * (32768 / 65534.0))
         query.excess, query.deficit = 3 * n_sparse + total // 256 + n_dense + 4, n_dense + 2
@@ -254,13 +177,21 @@ cdef class RoundedScreen(Screen):
         """The least sum of a row closer than `limit`, or at it if `ties` matter."""
         cdef double least = (query.base - self.metric.total(limit)) * query.per_unit
         cdef bint must_share = (least > 0 or (least == 0 and not ties)) and not (
-            query.faint or self.postings.has_head_starts
+            query.faint or self.is_euclidean
         )
+        cdef double size = query.block.largest_size, lengths, product
+        if self.whole_products and not ties and query.block.least_size == size:
+            # Rows of one length beat the limit by a whole step of their product, or not at all.
+            lengths = sqrt(query.size * size)
+            if 0 < lengths < 1e6:
+                product = floor((1 - limit) * lengths + 1e-3)
+                product += 1 - product / lengths >= limit
+                least = product / lengths * query.per_unit
         return <int>min(max(least - query.deficit, <double>must_share), 65536.0)
 
     cdef inline double distance(self, const Query* query, int units) noexcept nogil:
         cdef double total = query.base - units * query.unit
-        return self.metric.distance(max(total, 0)) if is_euclidean(self.metric) else total
+        return self.metric.distance(max(total, 0)) if self.is_euclidean else total
 
     cdef inline void search_block(
         self, Query* query, Collector collector, Slot* slot
@@ -268,19 +199,23 @@ cdef class RoundedScreen(Screen):
         cdef const RoundedKernels* kernels = self.postings.kernels
         cdef Span rows = query.block.rows
         cdef int reached, bar = self.bar(query, slot.limit, rows.start < slot.limit_position)
+        cdef const uint16_t* copies = self.postings.earlier_copies + rows.start
         cdef RoundedPick picked[MOST_ROUNDED_PICKS]
         cdef Py_ssize_t k, row, rank
         cdef double limit
         cdef bint ties
         if bar > 65535 or (bar and not (
-            query.columns.n_dense or query.columns.n_sparse or self.postings.has_head_starts
+            query.columns.n_dense or query.columns.n_sparse or self.is_euclidean
         )):
             return
         kernels.add(&query.columns, query.zeros, bar, &query.panels)
 
-        # Knowing the block's best sums beforehand spares offering the rows that they overtake.
+        # A row that so many others in the block precede is no answer. Finding out beforehand which
+        # do spares offering it, whether they have larger sums or are copies of it.
         rank = collector.k + (rows.start <= slot.own_position < rows.start + rows.count)
-        if collector.k and not slot.allowed and (bar <= 1 or query.panels.count > rank):
+        if slot.allowed or not collector.k:
+            rank = PY_SSIZE_T_MAX
+        if rank < rows.count and (bar <= 1 or query.panels.count > rank):
             reached = kernels.reach(&query.panels, rank)
             limit = self.distance(query, reached - query.excess)
             if reached and limit < slot.limit:
@@ -294,7 +229,9 @@ cdef class RoundedScreen(Screen):
                 break
             for k in range(kernels.pick(&query.panels, bar, &rest, picked)):
                 row = picked[k].row
-                if row < rows.count and admits(collector, slot, rows.start + row):
+                if row < rows.count and copies[row] < rank and admits(
+                    collector, slot, rows.start + row
+                ):
                     offer(collector, slot, self.candidate(query, row, picked[k].sum))
 
     cdef inline Candidate candidate(self, const Query* query, int row, int total) noexcept nogil:
@@ -308,6 +245,13 @@ cdef class RoundedScreen(Screen):
             if head_start.codes:
                 apart = self.metric.distance(query.size + self.postings.sizes[position])
             return Candidate(apart, position, apart)
+        cdef double lengths, product
+        if self.whole_products:  # bounds that enclose one whole product settle the distance
+            lengths = sqrt(query.size * self.postings.sizes[position])
+            product = floor((total + query.deficit) * query.unit * lengths)
+            if product == ceil((total - query.excess) * query.unit * lengths):
+                apart = max(1 - product / lengths, 0) if lengths else 1
+                return Candidate(apart, position, apart)
         return Candidate(
             self.distance(query, total - query.excess), position,
             self.distance(query, total + query.deficit),
@@ -317,7 +261,7 @@ cdef class RoundedScreen(Screen):
 cdef bint suits_rounded_screen(Metric metric, Rows x, Rows y) except -1:
     """Given that float32 postings would do. Those settle ties between whole totals themselves."""
     if metric.form != UNIT and (
-        not (metric.is_dot() or is_euclidean(metric)) or metric.terms.weights
+        not (metric.is_dot() or metric.terms.step == SQUARED_DIFFERENCE) or metric.terms.weights
         or (x.whole and y.whole)
     ):
         return False
@@ -327,18 +271,14 @@ cdef bint suits_rounded_screen(Metric metric, Rows x, Rows y) except -1:
     )
 
 
-cdef Postings build_rounded_postings(Metric metric, Rows y, n_threads):
-    cdef RoundedPostings postings = RoundedPostings.__new__(RoundedPostings)
-    postings.kernels = <const RoundedKernels*>kernel_table("rounded")
-    postings.has_head_starts = is_euclidean(metric)
-    postings.build(metric, y, even_block_rows(y, MOST_BLOCK_ROWS, MAX_ROUNDED_PANEL), n_threads)
-    return postings
-
-
 cdef Screen rounded_screen(Metric metric, Rows x, Rows y, Postings postings):
     cdef RoundedScreen screen = RoundedScreen.__new__(RoundedScreen)
     screen.metric, screen.postings = metric, postings
     screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
+    screen.is_euclidean = screen.postings.has_head_starts
+    screen.whole_products = (
+        metric.form == UNIT and x.whole and y.whole and is_never_scaled(x) and is_never_scaled(y)
+    )
     postings.lend_lengths(screen.scorer)
     screen.y_block, screen.pair_cost = postings.block_rows, 0.4 * overlap_pair_cost(metric, x, y)
     screen.x_block = clamp(<Py_ssize_t>(2e4 / (x.mean_entries() + 1)), 16, 1024)

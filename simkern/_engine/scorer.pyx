@@ -269,11 +269,11 @@ cdef inline Py_ssize_t deal_union(
     cdef double* x_lanes = desk.x_lanes
     cdef double* y_lanes = desk.y_lanes
     cdef Py_ssize_t i = 0, j = 0, place, in_x, in_y
-    cdef int64_t column = min(x_columns[0], y_columns[0])
+    cdef int64_t x_column = x_columns[0], y_column = y_columns[0], column = min(x_column, y_column)
     cdef Dealer dealer
     start_dealing(&dealer)
     while column != INT64_MAX:
-        in_x, in_y = x_columns[i] <= y_columns[j], y_columns[j] <= x_columns[i]
+        in_x, in_y = x_column <= y_column, y_column <= x_column
         place = deal(&dealer, column)
         copy_or_zero(x_lanes + place, x_values + i, in_x)
         copy_or_zero(y_lanes + place, y_values + j, in_y)
@@ -284,9 +284,12 @@ cdef inline Py_ssize_t deal_union(
                 (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
             )
             y_lanes[place] = 0
+        # The next columns are read whether needed or not, so that no step waits for a load.
+        x_column ^= (x_column ^ x_columns[i + 1]) & -in_x
+        y_column ^= (y_column ^ y_columns[j + 1]) & -in_y
         i += in_x
         j += in_y
-        column = min(x_columns[i], y_columns[j])
+        column = min(x_column, y_column)
     return dealt_length(&dealer)
 
 

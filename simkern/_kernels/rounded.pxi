@@ -16,27 +16,32 @@ from simkern._kernels.tables cimport Span
 cdef enum:
     PANEL_VECTORS = 8
     LINE_WORDS = 32  # in a cache line; most sparse columns have no more postings
-    QUEUE_LENGTH = 512  # beyond which queued products are added to their sums
+    QUEUE_LENGTH = 1024  # beyond which queued products are added to their sums
 
 
 cdef inline void drain(
     uint16_t* rows, uint16_t* products, Py_ssize_t n, uint16_t* sums
 ) noexcept nogil:
-    cdef uint64_t four_rows, four_products
+    """Reading rows a step ahead gives the CPU each sum's address early, which it would else wait
+    for before it reads the next."""
+    cdef uint64_t eight_rows[2]
+    cdef uint64_t next_rows[2]
     cdef Py_ssize_t start, k
-    memset(rows + n, 0, 8)
-    memset(products + n, 0, 8)
-    for start from 0 <= start < n by 4:
-        memcpy(&four_rows, rows + start, 8)
-        memcpy(&four_products, products + start, 8)
-        for k in range(4):
-            sums[<uint16_t>(four_rows >> (16 * k))] += <uint16_t>(four_products >> (16 * k))
+    memset(rows + n, 0, 32)
+    memset(products + n, 0, 16)
+    memcpy(next_rows, rows, 16)
+    for start from 0 <= start < n by 8:
+        for k in range(2):
+            eight_rows[k] = next_rows[k]
+            memcpy(&next_rows[k], rows + start + 8 + 4 * k, 8)
+        for k in range(8):
+            sums[<uint16_t>(eight_rows[k >> 2] >> 16 * (k & 3))] += products[start + k]
 
 
 cdef inline void scatter(const RoundedQuery* query, uint16_t* sums) noexcept nogil:
     """Products are queued first: the end of a loop over each column could not be predicted."""
-    cdef uint16_t rows[QUEUE_LENGTH + MOST_ROUNDED_POSTINGS + LINE_WORDS]
-    cdef uint16_t products[QUEUE_LENGTH + MOST_ROUNDED_POSTINGS + LINE_WORDS]
+    cdef uint16_t rows[QUEUE_LENGTH + 2 * LINE_WORDS]
+    cdef uint16_t products[QUEUE_LENGTH + 2 * LINE_WORDS]
     cdef Py_ssize_t c, start, k, n = 0
     cdef RoundedColumn column
     cdef hvec product
@@ -48,9 +53,9 @@ cdef inline void scatter(const RoundedQuery* query, uint16_t* sums) noexcept nog
                 h_store(products + n + k, h_add_saturated(product, h_splat(1)))
                 h_store(rows + n + k, h_load(column.rows + start + k))
             n += min(<Py_ssize_t>LINE_WORDS, column.count - start)
-        if n > QUEUE_LENGTH:
-            drain(rows, products, n, sums)
-            n = 0
+            if n > QUEUE_LENGTH:
+                drain(rows, products, n, sums)
+                n = 0
     drain(rows, products, n, sums)
 
 

@@ -7,7 +7,6 @@ from simkern._kernels.tables cimport Span
 
 cdef enum:
     MAX_ROUNDED_PANEL = 256  # rows; a multiple of every instruction set's
-    MOST_ROUNDED_POSTINGS = 512  # in a sparse column
     ROUNDED_BATCH = 16  # `pick` stops after the panel in which it has found this many
     MOST_ROUNDED_PICKS = ROUNDED_BATCH + MAX_ROUNDED_PANEL
 

@@ -1,0 +1,127 @@
+"""Postings whose values, none of them negative, are rounded up to whole codes.
+
+A sparse column's codes have 16 bits, in steps set by the largest value in the block. A dense
+column's have 8, in steps set by its own largest.
+"""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport calloc
+from libc.string cimport memcmp, memcpy, memset
+
+from simkern._engine.dispatch cimport kernel_table
+from simkern._engine.postings cimport (
+    DENSE, Entry, Listing, Place, even_block_rows, largest_value, place_column, slot_of
+)
+from simkern._engine.rows cimport stored_entries
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
+from simkern._kernels.hashing cimport mix
+from simkern._kernels.tables cimport SQUARED_DIFFERENCE, RowView, Span, csr_column
+
+cdef enum:
+    DENSE_SHARE = 26  # a dense column costs as much as scattering one row in so many
+    MOST_BLOCK_ROWS = 1 << 14  # whose sums fit the L1 cache
+
+
+@cython.final
+cdef class RoundedPostings(Postings):
+    cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
+        cdef const Entry* entries = <const Entry*>listing.entries.data
+        cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
+        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k, at
+        cdef Py_ssize_t words = column_words(block), half = self.kernels.panel_rows // 2
+        cdef Py_ssize_t most_dense = ends[block.rows.count] // (frequent + 1)
+        cdef double largest = 0
+        cdef double* steps = <double*>calloc(2 * (most_dense + 1), sizeof(double))
+        if not steps:
+            return OUT_OF_MEMORY
+        cdef double* gains = steps + most_dense + 1  # for sparse columns, then each dense one
+        block.dense_steps = steps
+        for slot in range(block.n_slots):
+            # Unless this column is dense, the next one takes its place.
+            steps[block.n_dense] = largest_value(block.places[slot])
+            largest = max(largest, steps[block.n_dense])
+            place_column(block, &block.places[slot], frequent, &n_sparse)
+        for k in range(block.n_dense):
+            steps[k], gains[1 + k] = steps[k] / 255, 255 / steps[k]
+        block.largest_value, block.least_size = largest, block.largest_size
+
+        # Postings are read a cache line at a time.
+        cdef Py_ssize_t n_words = (block.n_dense + 2) * words + 2 * n_sparse + CACHE_LINE
+        block.memory = calloc(n_words, 2)
+        if not block.memory:
+            return OUT_OF_MEMORY
+        cdef uint16_t* dense = <uint16_t*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
+        cdef uint16_t* head_starts = dense + block.n_dense * words
+        cdef uint16_t* codes = head_starts + 2 * words
+        cdef uint16_t* members = codes + n_sparse + 1
+        block.dense, block.values, block.members = <char*>dense, <char*>codes, members
+        block.row_terms = <char*>head_starts
+
+        cdef double size_gain = 65534 / (block.largest_size or 1)
+        cdef PostingBlock table = block[0]  # a copy, which the stores below cannot alias
+        cdef Py_ssize_t is_dense, posting, shift
+        cdef Place* place
+        gains[0] = 65535 / largest
+        for i in range(block.rows.count):
+            at, shift = (i & -2 * half) // 2 + (i & half - 1), 0 if i & half else 8
+            # By masks, since a branch on the kind of column could not be predicted. An entry of a
+            # dense column has the posting before the first.
+            for k in range(ends[i], ends[i + 1]):
+                place = &table.places[slot_of(&table, entries[k].column)]
+                is_dense = -<Py_ssize_t>(place.count == DENSE)
+                posting = <Py_ssize_t>(place.start + place.count) | is_dense
+                codes[posting + (is_dense & (dense - codes + place.start * words + at + 1))] |= (
+                    rounded_up(entries[k].value * gains[(place.start + 1) & is_dense])
+                    << (shift & is_dense)
+                )
+                members[posting] = i
+                place.count += 1 + is_dense
+            block.least_size = min(block.least_size, self.sizes[block.rows.start + i] or INFINITY)
+            if self.has_head_starts:
+                head_starts[i] = rounded_up(
+                    (block.largest_size - self.sizes[block.rows.start + i]) * size_gain
+                )
+        if self.rows.view.offsets:
+            count_copies(self, block.rows)
+        return OK
+
+
+cdef void count_copies(RoundedPostings self, Span rows) noexcept nogil:
+    """Compare each row with the last one that had the same size and the same outer columns."""
+    cdef const RowView* view = &self.rows.view
+    cdef uint16_t last[MOST_BLOCK_ROWS]
+    cdef Py_ssize_t i, earlier
+    cdef uint64_t key
+    cdef Span entries
+    memset(last, 0, sizeof(last))
+    for i in range(rows.start, rows.start + rows.count):
+        entries = stored_entries(view, i)
+        memcpy(&key, &self.sizes[i], 8)
+        if entries.count:
+            key = mix(key ^ csr_column(view, entries.start))
+            key = mix(key ^ csr_column(view, entries.start + entries.count - 1))
+        key %= MOST_BLOCK_ROWS
+        earlier, last[key] = rows.start + last[key], i - rows.start
+        if earlier < i and self.sizes[earlier] == self.sizes[i] and are_equal(view, earlier, i):
+            self.earlier_copies[i] = self.earlier_copies[earlier] + 1
+
+
+cdef inline bint are_equal(const RowView* view, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    cdef Span a = stored_entries(view, i), b = stored_entries(view, j)
+    cdef Py_ssize_t width = 8 if view.long_indices else 4, size = view.column_stride
+    cdef const char* columns = <const char*>view.columns
+    return a.count == b.count and not (
+        memcmp(columns + a.start * width, columns + b.start * width, a.count * width)
+        or memcmp(view.values + a.start * size, view.values + b.start * size, a.count * size)
+    )
+
+
+cdef RoundedPostings build_rounded_postings(Metric metric, Rows y, n_threads):
+    cdef RoundedPostings postings = RoundedPostings.__new__(RoundedPostings)
+    postings.kernels, postings.rows = <const RoundedKernels*>kernel_table("rounded"), y
+    postings.has_head_starts = metric.terms.step == SQUARED_DIFFERENCE
+    postings.earlier_copies = <uint16_t*>postings.arena.zeros(2 * y.view.n_rows)
+    postings.build(metric, y, even_block_rows(y, MOST_BLOCK_ROWS, MAX_ROUNDED_PANEL), n_threads)
+    return postings
