@@ -17,7 +17,7 @@ from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.overlaps cimport overlap_pair_cost
 from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.panel_screen cimport bit_screen
-from simkern._engine.postings cimport Postings, build_postings
+from simkern._engine.postings cimport MOST_ROW_ENTRIES, Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport rounded_screen, suits_rounded_screen
@@ -34,6 +34,7 @@ cdef class Corpus:
     by what it would save over `n_queries` queries in all.
 
     `method` overrides the choice wherever that method applies, so that tests can reach each.
+    For products, "postings" asks for whichever of those suit the rows, however narrow they are.
     """
 
     def __init__(self, Metric metric, Rows rows, Py_ssize_t n_queries):
@@ -73,7 +74,7 @@ cdef class Corpus:
     cdef double fallback_cost(self, Rows x) except -1:
         """What a pair would cost with the fallback, if a search should turn to that when the
         chosen screen rejects too little; else 0."""
-        method = choose(self, x) if self.method is None else None
+        method = choose(self, x) if self.method in (None, "postings") else None
         if method == "bytes":
             return plain_pair_cost(self.metric, x, self.rows, x.view.n_rows)
         if method == "rounded postings":
@@ -154,7 +155,9 @@ cdef str choose(Corpus corpus, Rows x):
     cdef double n_rows = y.view.n_rows, width = metric.n_columns, n_queries = corpus.n_queries
     if corpus.method == "plain":
         return "plain"
-    if prefers_postings(metric, x, y):
+    if prefers_postings(metric, x, y) or (
+        corpus.method == "postings" and y.longest_row <= MOST_ROW_ENTRIES
+    ):
         if suits_sparse_screen(metric, x, y, True):
             rounds = corpus.method != "float32 postings" and suits_rounded_screen(metric, x, y)
             return "rounded postings" if rounds else "float32 postings"

@@ -8,8 +8,8 @@ from simkern._engine.memory cimport ceil_div, prefetch_line
 from simkern._engine.rows cimport span_of
 from simkern._engine.sets cimport Sets, SetsJob
 from simkern._engine.sorting cimport Sort, numpy_sort
-from simkern._engine.tasks cimport OK, Status
-from simkern._kernels.set_tables cimport members_of, members_of_all
+from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._kernels.set_tables cimport members_of
 from simkern._kernels.tables cimport Span
 
 import numpy as np
@@ -20,6 +20,7 @@ cdef enum:
     UNKNOWN = -1
     LOOKAHEAD = 16
     TOKENS_PER_STEP = 2048
+    FIRST_TOKENS = 16 * TOKENS_PER_STEP
     MOST_TERMS = 0x7fffffff - TOKENS_PER_STEP
 
 
@@ -70,12 +71,21 @@ cdef class Vocabulary:
     def count(self, Sets tokens, bint learn, n_threads):
         """CSR (offsets, terms, counts), with rising terms. New hashes are learnt or left out."""
         cdef cnp.ndarray terms = np.empty(len(tokens.members), np.int32)
-        cdef LookUp look_up = LookUp.__new__(LookUp)
-        look_up.table, look_up.terms = self.table, <int32_t*>cnp.PyArray_DATA(terms)
-        look_up.plan(tokens, 0, 2, n_threads)
-        look_up.run()
-        if learn:
-            self.learn(<const uint64_t*>tokens.view.members, look_up.terms, len(terms))
+        cdef LookUp job = LookUp.__new__(LookUp)
+        cdef Py_ssize_t start = 0, n = len(terms)
+        # Learning is serial, so it takes turns with looking up, which leaves it ever less to do.
+        while start < n:
+            job.table, job.n_tokens = self.table, n - start
+            if learn:
+                job.n_tokens = min(job.n_tokens, FIRST_TOKENS + start + 4 * self.n_terms)
+            job.hashes = <const uint64_t*>tokens.view.members + start
+            job.terms = <int32_t*>cnp.PyArray_DATA(terms) + start
+            job.n_tasks = ceil_div(job.n_tokens, TOKENS_PER_STEP)
+            job.n_workers = count_workers(n_threads, 2 * job.n_tokens)
+            job.run()
+            if learn:
+                self.learn(job.hashes, job.terms, job.n_tokens)
+            start += job.n_tokens
         return tally(Sets(tokens.offsets, terms), n_threads)
 
     cdef int learn(self, const uint64_t* hashes, int32_t* terms, Py_ssize_t n) except -1:
@@ -121,13 +131,15 @@ cdef class Vocabulary:
         self.table = Table(<Slot*>cnp.PyArray_DATA(memory), memory.shape[0] - 1)
 
 
-cdef class LookUp(SetsJob):
+cdef class LookUp(Job):
     cdef Table table
+    cdef const uint64_t* hashes
     cdef int32_t* terms
+    cdef Py_ssize_t n_tokens
 
-    cdef Status visit(self, int worker, Span rows) noexcept nogil:
-        cdef const uint64_t* hashes = <const uint64_t*>self.sets.view.members
-        cdef Span tokens = members_of_all(&self.sets.view, rows)
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef const uint64_t* hashes = self.hashes
+        cdef Span tokens = span_of(task, TOKENS_PER_STEP, self.n_tokens)
         cdef Py_ssize_t k, last = tokens.start + tokens.count - 1
         cdef Table table = self.table
         for k in range(tokens.start, last + 1):

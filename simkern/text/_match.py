@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simkern._engine.corpus import Corpus
+from simkern._engine.matches import list_pairs
 from simkern._engine.search import nearest
 from simkern._engine.terms import Vocabulary
 from simkern._metrics import as_metric
@@ -78,6 +79,7 @@ def match(
     x = y if left is right else left.weighted(idf, n_threads)
 
     corpus = Corpus(as_metric("cosine", None, None, len(idf)), y, len(x))
+    corpus.method = "postings"  # few shingles mean many copies, which those skip
     alone, k = choices is None, max(1, min(k, len(y)))
     # A radius of about 1 would make a candidate of every choice that shares nothing.
     radius = 1 - threshold + 1e-15 if threshold > 1e-9 else np.inf
@@ -102,7 +104,7 @@ def match(
         if alone and not skip_self:
             good &= found != rows[:, None]
             good[:, -1] &= good[:, :-1].sum(axis=1) < k
-        rounds.append((rows.repeat(good.sum(axis=1)), found[good], similarity[good]))
+        rounds.append(list_pairs(good, rows, found, similarity, n_threads))
         if not unfinished.any():
             return _in_order(rounds)
         rows, left = rows[unfinished], left.where(unfinished)

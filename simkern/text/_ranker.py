@@ -58,6 +58,7 @@ class Ranker:
             rows = counts.weighted(idf, n_threads, fixed=_K1 * (1 - _B), per_token=per_token)
         self._metric = as_metric("negative_dot", None, None, len(vocabulary))
         self._segment = make_segment(self._metric, rows, self.ids)
+        self._segment.corpus.method = "postings"  # few words mean many copies, which those skip
         self._segment.corpus.prepare(n_threads)
         self._prominence = None if prominence is None else saturated(prominence)
         self._places = None if locations is None else on_sphere(locations)
