@@ -6,12 +6,19 @@ from simkern._engine.rows cimport Rows
 from simkern._kernels.tables cimport SCORE_LANES, Affine, FloatKernels, Terms
 
 
+# The running sums of `reduce`, for terms that come one at a time in the order of their columns.
+cdef struct LaneSums:
+    double totals[SCORE_LANES]
+    double carries[SCORE_LANES]
+
+
 cdef struct Row:
     Py_ssize_t index
     Py_ssize_t count
     double* values  # the input itself, if the loader has no need to change it
     int64_t* columns  # NULL if the row is dense; else followed by INT64_MAX, whose value is 0
     double* remainders  # what rounding took from 64-bit integers, or NULL
+    LaneSums* sums  # scratch, all zeros between uses
     # For the forms that scale or count:
     double total
     double squared_length  # about the mean, for CENTRED_UNIT
@@ -52,18 +59,6 @@ cdef inline bint is_never_scaled(Rows rows) noexcept:
     return 1e-49 < rows.least and rows.most < 1e40
 
 
-# The running sums of `reduce`, for terms that come one at a time in the order of their columns.
-cdef struct LaneSums:
-    double totals[SCORE_LANES]
-    double carries[SCORE_LANES]
-
-
-cdef inline void start_sums(LaneSums* sums) noexcept nogil:
-    cdef int lane
-    for lane in range(SCORE_LANES):
-        sums.totals[lane] = sums.carries[lane] = 0
-
-
 cdef inline void add_term(
     LaneSums* sums, int64_t column, double term, bint compensated
 ) noexcept nogil:
@@ -74,13 +69,16 @@ cdef inline void add_term(
         sums.carries[lane] += (total - (rounded - taken)) + (term - taken)
 
 
-cdef inline double finish_sums(const LaneSums* sums) noexcept nogil:
+cdef inline double finish_sums(LaneSums* sums) noexcept nogil:
+    """Leaves zeros behind."""
     cdef double total = 0
     cdef int lane, half = SCORE_LANES // 2
     for lane in range(half):
         total += (sums.totals[lane] + sums.carries[lane]) + (
             sums.totals[half + lane] + sums.carries[half + lane]
         )
+        sums.totals[lane] = sums.totals[half + lane] = 0
+        sums.carries[lane] = sums.carries[half + lane] = 0
     return total
 
 

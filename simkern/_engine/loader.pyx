@@ -7,7 +7,7 @@ have had in a dense one.
 
 from libc.math cimport NAN, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport INT64_MAX, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport CACHE_LINE, prefetch_to_l2, round_up
@@ -70,6 +70,7 @@ cdef class Loader:
             row.values = <double*>self.arena.take(size)
         if self.listed:
             row.columns = <int64_t*>self.arena.take(size)
+            row.sums = <LaneSums*>self.arena.zeros(sizeof(LaneSums))
         if self.exact_integers:
             row.remainders = <double*>self.arena.take(size)
         return 0
@@ -91,16 +92,15 @@ cdef class Loader:
     cdef double sum_of(self, const Row* row, bint squares) noexcept nogil:
         cdef const double* values = row.values
         cdef const int64_t* columns = row.columns
-        cdef LaneSums sums
+        cdef LaneSums* sums = row.sums
         cdef Py_ssize_t k
         if not columns:
             return self.kernels.reduce(
                 &PRODUCTS, values, values if squares else self.ones, row.count, self.compensated
             )
-        start_sums(&sums)
         for k in range(row.count):
-            add_term(&sums, columns[k], values[k] * (values[k] if squares else 1), self.compensated)
-        return finish_sums(&sums)
+            add_term(sums, columns[k], values[k] * (values[k] if squares else 1), self.compensated)
+        return finish_sums(sums)
 
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil:
         cdef const RowView* view = &self.rows.view
@@ -140,7 +140,7 @@ cdef void read(Loader self, Row* row) noexcept nogil:
     row.count = entries.count
     if not self.listed:
         return
-    if source.offsets and not row.remainders and count_nonzero(row) == row.count:
+    if source.offsets and not row.remainders and not has_zeros(row):
         columns = row.columns
         for k in range(entries.count):
             columns[k] = csr_column(&source, entries.start + k)
@@ -154,6 +154,16 @@ cdef void read(Loader self, Row* row) noexcept nogil:
         n += value != 0
     row.count = n
     end_list(row)
+
+
+cdef inline bint has_zeros(const Row* row) noexcept nogil:
+    """By the bits, so that any compiler makes vectors of it."""
+    cdef uint64_t bits, borrows = 0
+    cdef Py_ssize_t k
+    for k in range(row.count):
+        memcpy(&bits, row.values + k, 8)
+        borrows |= (bits & INT64_MAX) - 1
+    return borrows >> 63
 
 
 cdef inline void end_list(Row* row) noexcept nogil:

@@ -11,6 +11,7 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcmp, memcpy, memset
 
 from simkern._engine.dispatch cimport kernel_table
+from simkern._engine.memory cimport prefetch_line
 from simkern._engine.postings cimport (
     DENSE, Entry, Listing, Place, even_block_rows, largest_value, place_column, slot_of
 )
@@ -21,6 +22,7 @@ from simkern._kernels.tables cimport SQUARED_DIFFERENCE, RowView, Span, csr_colu
 
 cdef enum:
     DENSE_SHARE = 26  # a dense column costs as much as scattering one row in so many
+    STORE_BATCH = 64
     MOST_BLOCK_ROWS = 1 << 14  # whose sums fit the L1 cache
 
 
@@ -29,7 +31,7 @@ cdef class RoundedPostings(Postings):
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
         cdef const Entry* entries = <const Entry*>listing.entries.data
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
-        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k, at
+        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k
         cdef Py_ssize_t words = column_words(block), half = self.kernels.panel_rows // 2
         cdef Py_ssize_t most_dense = ends[block.rows.count] // (frequent + 1)
         cdef double largest = 0
@@ -60,24 +62,10 @@ cdef class RoundedPostings(Postings):
         block.row_terms = <char*>head_starts
 
         cdef double size_gain = 65534 / (block.largest_size or 1)
-        cdef PostingBlock table = block[0]  # a copy, which the stores below cannot alias
-        cdef Py_ssize_t is_dense, posting, shift
-        cdef Place* place
         gains[0] = 65535 / largest
         for i in range(block.rows.count):
-            at, shift = (i & -2 * half) // 2 + (i & half - 1), 0 if i & half else 8
-            # By masks, since a branch on the kind of column could not be predicted. An entry of a
-            # dense column has the posting before the first.
-            for k in range(ends[i], ends[i + 1]):
-                place = &table.places[slot_of(&table, entries[k].column)]
-                is_dense = -<Py_ssize_t>(place.count == DENSE)
-                posting = <Py_ssize_t>(place.start + place.count) | is_dense
-                codes[posting + (is_dense & (dense - codes + place.start * words + at + 1))] |= (
-                    rounded_up(entries[k].value * gains[(place.start + 1) & is_dense])
-                    << (shift & is_dense)
-                )
-                members[posting] = i
-                place.count += 1 + is_dense
+            for k from ends[i] <= k < ends[i + 1] by STORE_BATCH:
+                store(block, gains, half, i, entries + k, min(ends[i + 1] - k, STORE_BATCH))
             block.least_size = min(block.least_size, self.sizes[block.rows.start + i] or INFINITY)
             if self.has_head_starts:
                 head_starts[i] = rounded_up(
@@ -86,6 +74,42 @@ cdef class RoundedPostings(Postings):
         if self.rows.view.offsets:
             count_copies(self, block.rows)
         return OK
+
+
+cdef inline void store(
+    const PostingBlock* block, const double* gains, Py_ssize_t half_panel, Py_ssize_t row,
+    const Entry* entries, Py_ssize_t n,
+) noexcept nogil:
+    """Find the places of some of a row's entries, and fetch them all before writing to any.
+
+    Masks choose between dense and sparse, since a branch could not be predicted. An entry of a
+    dense column has the posting before the first.
+    """
+    cdef PostingBlock table = block[0]  # a copy, which the stores below cannot alias
+    cdef uint16_t* sparse_codes = <uint16_t*>table.values
+    cdef Py_ssize_t words = column_words(block), shift = 0 if row & half_panel else 8
+    cdef Py_ssize_t to_dense = <uint16_t*>table.dense - sparse_codes + 1 + (
+        (row & -2 * half_panel) // 2 + (row & half_panel - 1)
+    )
+    cdef Py_ssize_t postings[STORE_BATCH]
+    cdef uint16_t* targets[STORE_BATCH]
+    cdef uint16_t codes[STORE_BATCH]
+    cdef Py_ssize_t k, is_dense
+    cdef Place* place
+    for k in range(n):
+        place = &table.places[slot_of(&table, entries[k].column)]
+        is_dense = -<Py_ssize_t>(place.count == DENSE)
+        postings[k] = <Py_ssize_t>(place.start + place.count) | is_dense
+        targets[k] = sparse_codes + postings[k] + (is_dense & (to_dense + place.start * words))
+        codes[k] = rounded_up(entries[k].value * gains[(place.start + 1) & is_dense]) << (
+            shift & is_dense
+        )
+        prefetch_line(targets[k])
+        prefetch_line(table.members + postings[k])
+        place.count += 1 + is_dense
+    for k in range(n):
+        targets[k][0] |= codes[k]
+        table.members[postings[k]] = row
 
 
 cdef void count_copies(RoundedPostings self, Span rows) noexcept nogil:

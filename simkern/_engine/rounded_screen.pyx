@@ -201,7 +201,7 @@ cdef class RoundedScreen(Screen):
         cdef int reached, bar = self.bar(query, slot.limit, rows.start < slot.limit_position)
         cdef const uint16_t* copies = self.postings.earlier_copies + rows.start
         cdef RoundedPick picked[MOST_ROUNDED_PICKS]
-        cdef Py_ssize_t k, row, rank
+        cdef Py_ssize_t k, n, row, rank
         cdef double limit
         cdef bint ties
         if bar > 65535 or (bar and not (
@@ -227,11 +227,12 @@ cdef class RoundedScreen(Screen):
             bar = self.bar(query, slot.limit, ties)
             if bar > 65535 or is_closed(slot, ties):
                 break
-            for k in range(kernels.pick(&query.panels, bar, &rest, picked)):
+            n = kernels.pick(&query.panels, bar, &rest, picked)
+            for k in range(n):
                 row = picked[k].row
-                if row < rows.count and copies[row] < rank and admits(
-                    collector, slot, rows.start + row
-                ):
+                if row >= rows.count or (n >= ROUNDED_BATCH and copies[row] >= rank):
+                    continue
+                if admits(collector, slot, rows.start + row):
                     offer(collector, slot, self.candidate(query, row, picked[k].sum))
 
     cdef inline Candidate candidate(self, const Query* query, int row, int total) noexcept nogil:

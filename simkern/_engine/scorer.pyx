@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 
 from simkern._engine.loader cimport (
     Dealer, LaneSums, add_term, deal, deal_row, dealt_length, finish_sums, lanes_capacity,
-    make_loader, needs_no_scaling, scale_to_one, start_dealing, start_sums,
+    make_loader, needs_no_scaling, scale_to_one, start_dealing,
 )
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._engine.rows cimport get, stored_entries
@@ -330,14 +330,13 @@ cdef double multiply(
     cdef Py_ssize_t i, k, n_matches = 0
     cdef bint compensated = self.x.compensated
     cdef double term
-    cdef LaneSums sums
-    start_sums(&sums)
+    cdef LaneSums* sums = x.sums
     if BISECTION_STEPS * x.count < n:
         for i in range(x.count):
             k = bisect(columns, n, x.columns[i])
             term = (x.values[i] if columns[k] == x.columns[i] else 0) * get(values, k, dtype)
-            add_term(&sums, x.columns[i], term, compensated)
-        return finish_sums(&sums)
+            add_term(sums, x.columns[i], term, compensated)
+        return finish_sums(sums)
 
     if desk.tabled != x.index:
         desk.tabled, desk.shift = x.index, 64 - table_bits(x.count)
@@ -352,9 +351,9 @@ cdef double multiply(
     for i in range(n_matches):
         k = matches[i]
         term = x.values[places[find_column(desk, &x, columns[k])]] * get(values, k, dtype)
-        add_term(&sums, columns[k], term, compensated)
+        add_term(sums, columns[k], term, compensated)
     x.columns[x.count] = INT64_MAX
-    return finish_sums(&sums)
+    return finish_sums(sums)
 
 
 cdef inline Py_ssize_t bisect(const Column* columns, Py_ssize_t n, int64_t column) noexcept nogil:
