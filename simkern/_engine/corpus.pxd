@@ -9,6 +9,7 @@ cdef class Corpus:
     cdef readonly Rows rows
     cdef Py_ssize_t n_queries
     cdef dict built
+    cdef object even  # whether the rows are of about one length, once that is known
     cdef public str method
 
     cdef Scorer scorer(self, Rows x)

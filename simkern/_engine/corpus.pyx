@@ -20,7 +20,7 @@ from simkern._engine.panel_screen cimport bit_screen
 from simkern._engine.postings cimport MOST_ROW_ENTRIES, Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.rounded_postings cimport build_rounded_postings
-from simkern._engine.rounded_screen cimport rounded_screen, suits_rounded_screen
+from simkern._engine.rounded_screen cimport has_even_lengths, rounded_screen, suits_rounded_screen
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
@@ -149,6 +149,17 @@ cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
     )
 
 
+cdef bint prefers_rounding(Corpus corpus, Rows x) except -1:
+    cdef Metric metric = corpus.metric
+    if corpus.method == "float32 postings" or not suits_rounded_screen(metric, x, corpus.rows):
+        return False
+    if corpus.method == "rounded postings" or metric.terms.step == PRODUCT:
+        return True
+    if corpus.even is None:
+        corpus.even = has_even_lengths(metric, corpus.rows)
+    return corpus.even
+
+
 cdef str choose(Corpus corpus, Rows x):
     cdef Metric metric = corpus.metric
     cdef Rows y = corpus.rows
@@ -159,8 +170,7 @@ cdef str choose(Corpus corpus, Rows x):
         corpus.method == "postings" and y.longest_row <= MOST_ROW_ENTRIES
     ):
         if suits_sparse_screen(metric, x, y, True):
-            rounds = corpus.method != "float32 postings" and suits_rounded_screen(metric, x, y)
-            return "rounded postings" if rounds else "float32 postings"
+            return "rounded postings" if prefers_rounding(corpus, x) else "float32 postings"
         return "float64 postings" if suits_sparse_screen(metric, x, y, False) else "plain"
     if not is_narrow(metric, x, y):
         return "peaked postings" if suits_chebyshev_screen(metric, x, y) else "plain"

@@ -114,7 +114,7 @@ cdef class Loader:
             size = 8 if view.long_indices else 4
             prefetch_bytes(<const char*>view.columns + entries.start * size, entries.count * size)
         if self.lengths:
-            prefetch_line(self.lengths + index)
+            prefetch_bytes(<const char*>(self.lengths + index), 1)
         prefetch_bytes(start, n_bytes)
 
 

@@ -5,4 +5,5 @@ from simkern._engine.screen cimport Screen
 
 
 cdef bint suits_rounded_screen(Metric metric, Rows x, Rows y) except -1
+cdef bint has_even_lengths(Metric metric, Rows y) except -1
 cdef Screen rounded_screen(Metric metric, Rows x, Rows y, Postings postings)

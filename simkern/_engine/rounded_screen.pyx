@@ -22,14 +22,14 @@ shows that a row shares nothing, and the many such rows get their exact distance
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport ceil, floor, sqrt
+from libc.math cimport INFINITY, ceil, floor, sqrt
 from libc.stdint cimport INT64_MAX, uint16_t
 from libc.stdlib cimport free
 
 from simkern._engine.collector cimport (
     Candidate, Collector, Slot, admits, doubts_exceed, is_closed, offer
 )
-from simkern._engine.loader cimport is_never_scaled
+from simkern._engine.loader cimport Loader, Row, is_never_scaled, make_loader
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, prefetch_line, reserve
 from simkern._engine.metric cimport UNIT
 from simkern._engine.overlaps cimport overlap_pair_cost
@@ -43,6 +43,7 @@ from simkern._kernels.rounded_tables cimport *
 from simkern._kernels.tables cimport SQUARED_DIFFERENCE, Span
 
 cdef enum:
+    N_SAMPLED_ROWS = 32
     MOST_QUERY_ENTRIES = 8192  # whose errors leave half the range of a sum
     MOST_MEAN_ENTRIES = 1024  # beyond which bounds are too wide to be of use
 
@@ -270,6 +271,21 @@ cdef bint suits_rounded_screen(Metric metric, Rows x, Rows y) except -1:
         x.longest_row <= MOST_QUERY_ENTRIES and x.mean_entries() <= MOST_MEAN_ENTRIES
         and not (x.has_negatives() or y.has_negatives())
     )
+
+
+cdef bint has_even_lengths(Metric metric, Rows y) except -1:
+    """Judging by a sample. Else the longest rows would set a unit far too coarse for Euclidean
+    distances, whose nearest rows are then mostly the shortest."""
+    cdef Loader loader = make_loader(metric, y, True)
+    cdef double size, least = INFINITY, most = 0
+    cdef Py_ssize_t i, n = min(y.view.n_rows, <Py_ssize_t>N_SAMPLED_ROWS)
+    cdef Row row
+    loader.allocate(&row)
+    for i in range(n):
+        loader.load(i * y.view.n_rows // n, &row)
+        size = loader.sum_of(&row, True)
+        least, most = min(least, size or INFINITY), max(most, size)
+    return most <= 3 * least
 
 
 cdef Screen rounded_screen(Metric metric, Rows x, Rows y, Postings postings):
