@@ -199,3 +199,13 @@ def test_tiles_that_serve_rows_and_columns(rng, metric, name):
     with_self = knn(X, k=4, include_self=True, **metric)
     assert_identical([part[:, 1:] for part in with_self], found)
     assert_identical(with_self.indices[:, 0], np.arange(len(X)))
+
+
+@over_metrics("euclidean", "cosine", "negative_dot")
+def test_products_of_the_largest_codes_do_not_saturate(rng, each_isa, metric):
+    """Without a dot product, x86 adds two neighbouring products in 16 bits."""
+    shares = np.linspace(0, 1, 7)[:, None]
+    X = np.tile(np.hstack([shares, 1 - shares]), 32) * rng.choice([-1, 1], (7, 1))
+    Y = rng.choice([-1.0, 1.0], (270, 64), p=[0.3, 0.7]) * rng.choice([-1, 1], (270, 1))
+    Y[:2] = [[1], [-1]]
+    check_bounds(X, Y, metric, "bytes", each_isa)

@@ -52,6 +52,20 @@ cdef inline vec to_frame(
     return v_max(v_max(largest[0], largest[1]), v_max(largest[2], largest[3]))
 
 
+cdef inline vec largest_pair(const float* columns, Py_ssize_t n_words) noexcept nogil:
+    """The largest magnitude of the sum of an even column and the next."""
+    cdef vec largest[2]
+    cdef const float* pair
+    cdef Py_ssize_t word
+    cdef int half
+    largest[0] = largest[1] = v_splat(0)
+    for word in range(n_words):
+        for half in range(2):
+            pair = columns + (4 * word + 2 * half) * LANES
+            largest[half] = v_max_abs(largest[half], v_add(v_load(pair), v_load(pair + LANES)))
+    return v_max(largest[0], largest[1])
+
+
 cdef inline void round_to_codes(
     bint shared_scale, vec scale, const float* columns, Py_ssize_t n_words, uint32_t* codes,
     Encoded* out,
@@ -105,8 +119,12 @@ cdef void encode(
     if grid.largest_code == 0:
         round_to_codes(True, v_splat(1), columns, n_words, codes, out)
     else:
+        # A limit below 127 keeps the sum of two neighbouring products within 16 bits. For that it
+        # is enough that their codes add up to at most 128, which allows a finer scale.
+        if grid.largest_code < 127:
+            largest = v_max(largest_pair(columns, n_words), largest)
         # The least scale keeps products of scales clear of underflow.
-        largest = v_max(v_div(largest, v_splat(grid.largest_code)), v_splat(1e-12))
+        largest = v_max(v_div(largest, v_splat(127)), v_splat(1e-12))
         if least_scales:
             largest = v_max(v_load(least_scales), largest)
         round_to_codes(False, largest, columns, n_words, codes, out)
