@@ -27,7 +27,7 @@ MSVC = sys.platform == "win32"
 OPENMP = os.environ.get("SIMKERN_OPENMP", "0" if sys.platform == "darwin" else "1") == "1"
 # Contraction into FMAs would make exact scores depend on the instruction set.
 COMMON_FLAGS = (
-    ["/O2", "/fp:precise"]
+    ["/O2", "/fp:precise", "/D_USE_MATH_DEFINES"]
     if MSVC
     else ["-O3", "-g0", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 )

@@ -13,17 +13,19 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import simkern
 from tests.forms import over
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = Path(simkern.__file__).parent
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 CODE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 # The reference's blocks are signatures. Its examples are those of the docstrings.
 WITH_EXAMPLES = [name for name in PAGES if name != "reference" and CODE.search(TEXTS[name])]
 MODULES_WITH_EXAMPLES = [
-    ".".join(path.relative_to(ROOT).with_suffix("").parts)
-    for path in sorted(ROOT.glob("simkern/**/*.py"))
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    for path in sorted(PACKAGE.glob("**/*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]
 
