@@ -18,7 +18,7 @@ from bench import data
 from bench.harness import OURS
 
 Row = dict[str, Any]  # table, case, floor, goal, and results by contestant
-_OWN_BASELINES = ("simkern, two inputs", "shingles", "one process")
+_OWN_BASELINES = ("simkern, two inputs", "simkern, one thread", "shingles", "one process")
 
 
 def _figure(value: float) -> str:
@@ -115,8 +115,8 @@ def worst_ratios(rows: list[Row]) -> str:
     ratios = [_ratio(row, _peers(row)[0]) for row in slow]
     n_slower = sum(ratio < 1 for ratio in ratios)
     return (
-        f"{ratio_tables(slow[: n_slower + 10])}\nOf {len(raced)} jobs with a peer, {len(slow)} take over "
-        f"a millisecond. {n_slower} of those are slower than a peer, and "
+        f"{ratio_tables(slow[: n_slower + 10])}\nOf {len(raced)} jobs with a peer, {len(slow)} "
+        f"take over a millisecond. {n_slower} of those are slower than a peer, and "
         f"their median ratio is {_figure(statistics.median(ratios or [math.nan]))}x."
     )
 

@@ -149,7 +149,7 @@ def estimator_job(use, check, read=lambda answer: answer, relation="two inputs",
     ]
     metrics = {"euclidean": 5, "manhattan": 1, "cosine": 1}
     options |= {"metrics": metrics, "relations": [relation], "dtypes": FLOATS, "searches": True}
-    draw_rows = rows_job(contestants, check, **options)
+    draw_rows = rows_job(contestants, check, storages={"dense": 7, "sparse": 3}, **options)
 
     def draw(dice, function):
         drawn = draw_rows(dice, function)
