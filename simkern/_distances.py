@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from simkern._engine.matrix import fill_matrix, fill_paired
+from simkern._engine.matrix import fill_matrix
 from simkern._engine.metric import Metric
+from simkern._engine.paired import fill_paired
 from simkern._engine.rows import Rows
 from simkern._metrics import RECIPES, Recipe, as_metric
 from simkern._parameters import as_number
@@ -15,6 +16,7 @@ from simkern._rows import RowsLike, as_row_pair
 
 Floats = NDArray[np.floating[Any]]
 
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _DOT = RECIPES["negative_dot"]._replace(scale=1)
 
 
@@ -203,8 +205,8 @@ def _result(
     if dtype is not None:
         dtype = _as_float_dtype(dtype, "dtype")
     if out is None:
-        single = x.dtype.char in "ef" and y.dtype.char in "ef"
-        return np.empty(shape, (np.float32 if single else np.float64) if dtype is None else dtype)
+        single = x.is_single and y.is_single
+        return np.empty(shape, (_FLOAT32 if single else _FLOAT64) if dtype is None else dtype)
 
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
@@ -225,6 +227,6 @@ def _as_float_dtype(dtype: DTypeLike, name: str) -> np.dtype[Any]:
         parsed = np.dtype(dtype)
     except TypeError as error:
         raise TypeError(f"{name} must be float32 or float64: {error}") from None
-    if parsed not in (np.dtype(np.float32), np.dtype(np.float64)):
+    if parsed not in (_FLOAT32, _FLOAT64):
         raise TypeError(f"{name} must be float32 or float64, not {parsed}")
     return parsed

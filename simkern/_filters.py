@@ -1,7 +1,7 @@
 """Turns `allow`, which speaks of ids, into what a search of one segment needs."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,8 @@ _READ_COST = 5
 _SCORE_COST = 64
 
 
-class Scope(NamedTuple):
-    """What to search, the ids of its rows, and the engine's `allowed`."""
-
-    corpus: Corpus
-    ids: Ids
-    allowed: Rows | None
+# What to search, the ids of its rows, and the engine's `allowed`.
+Scope: TypeAlias = tuple[Corpus, Ids, Rows | None]
 
 
 class Filter:
@@ -34,7 +30,7 @@ class Filter:
     def scope(self, segment: Segment, metric: Metric, n_queries: int) -> Scope:
         live = segment.ids.live
         allowed = None if live is None else _for_every_query(live, n_queries)
-        return Scope(segment.corpus, segment.ids, allowed)
+        return segment.corpus, segment.ids, allowed
 
 
 class SharedFilter(Filter):
@@ -50,17 +46,17 @@ class SharedFilter(Filter):
         if self.allow.dtype == bool:
             flags = _by_position(self.allow, ids)
             if np.count_nonzero(flags) > share * ids.n_rows:
-                return Scope(segment.corpus, ids, _for_every_query(flags, n_queries))
+                return segment.corpus, ids, _for_every_query(flags, n_queries)
             positions = flags.nonzero()[0]
         else:
             positions = ids.find(self.allow)[1]
             if len(positions) > share * ids.n_rows:
                 flags = np.zeros(ids.n_rows, bool)
                 flags[positions] = True
-                return Scope(segment.corpus, ids, _for_every_query(flags, n_queries))
+                return segment.corpus, ids, _for_every_query(flags, n_queries)
             positions = distinct(positions)
         corpus = Corpus(metric, take(segment.corpus.rows, positions), n_queries)
-        return Scope(corpus, Ids(ids.at(positions)), None)
+        return corpus, Ids(ids.at(positions)), None
 
 
 class DenseFilter(Filter):
@@ -70,7 +66,7 @@ class DenseFilter(Filter):
         self.mask = mask
 
     def scope(self, segment: Segment, metric: Metric, n_queries: int) -> Scope:
-        return Scope(segment.corpus, segment.ids, Rows.dense(_by_position(self.mask, segment.ids)))
+        return segment.corpus, segment.ids, Rows.dense(_by_position(self.mask, segment.ids))
 
 
 class ListedFilter(Filter):
@@ -83,7 +79,7 @@ class ListedFilter(Filter):
         found, positions = segment.ids.find(self.ids)
         offsets = offsets_of(np.bincount(self.queries[found], minlength=n_queries))
         allowed = Rows.csr(np.ones(len(positions), bool), positions, offsets, segment.ids.n_rows)
-        return Scope(segment.corpus, segment.ids, allowed)
+        return segment.corpus, segment.ids, allowed
 
 
 NO_FILTER = Filter()

@@ -112,11 +112,11 @@ class Index(Guarded):
         k = as_integer(k, "k", least=1)
         x, is_vector = _as_queries(X, n_threads)
         n_queries, answers = len(x), []
-        for corpus, ids, allowed in self._scopes(x, allow, n_threads):
+        for corpus, ids, allowed in self._scopes(x, allow):
             parts = nearest(corpus, x, k, allowed=allowed, n_threads=n_threads, progress=progress)
-            distances, positions = merge_nearest(parts, n_queries, k)
+            distances, positions = merge_nearest(parts, n_queries, k, n_threads)
             answers.append((distances, ids.at(positions)))
-        found = merge_nearest(answers, n_queries, k, by_part=True)
+        found = merge_nearest(answers, n_queries, k, n_threads, by_part=True)
         return Neighbors(found.distances[0], found.indices[0]) if is_vector else found
 
     def search_radius(
@@ -141,13 +141,13 @@ class Index(Guarded):
         radius = as_radius(radius, self._metric_name)
         x, _ = _as_queries(X, n_threads)
         answers = []
-        for corpus, ids, allowed in self._scopes(x, allow, n_threads):
+        for corpus, ids, allowed in self._scopes(x, allow):
             parts = within(
                 corpus, x, radius, allowed=allowed, n_threads=n_threads, progress=progress
             )
-            distances, positions, offsets = merge_within(parts, len(x))
+            distances, positions, offsets = merge_within(parts, len(x), n_threads)
             answers.append((distances, ids.at(positions), offsets))
-        return merge_within(answers, len(x), by_part=True)
+        return merge_within(answers, len(x), n_threads, by_part=True)
 
     def add(
         self, rows: RowsLike, ids: IdsLike | None = None, *, n_threads: int | None = None
@@ -230,10 +230,9 @@ class Index(Guarded):
     def _space(self, n_columns: int) -> _Space:
         return _Space(n_columns, as_metric(self._metric_name, self._p, self._w, n_columns))
 
-    def _scopes(self, x: Rows, allow: Any, n_threads: int | None) -> list[Scope]:
+    def _scopes(self, x: Rows, allow: Any) -> list[Scope]:
         space, segments, _ = self._snapshot
         n_queries = len(x)
-        count_workers(n_threads, 0)
         rule = NO_FILTER if allow is None else as_filter(allow, n_queries, len(self))
         if space is None:
             return []

@@ -1,6 +1,7 @@
 """The metric table: from a name, `p` and `w` to the engine's description of a metric."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,18 @@ _LARGEST_WHOLE_POWER = 4096  # beyond it, repeated squaring is no faster than a 
 
 
 def as_metric(name: str, p: float | None, w: ArrayLike | None, n_columns: int) -> Metric:
+    if p is None and w is None and type(name) is str:
+        return _plain_metric(name, n_columns)
+    return _new_metric(name, p, w, n_columns)
+
+
+@lru_cache(maxsize=64)
+def _plain_metric(name: str, n_columns: int) -> Metric:
+    """Making one takes as long as a tiny matrix does."""
+    return _new_metric(name, None, None, n_columns)
+
+
+def _new_metric(name: str, p: float | None, w: ArrayLike | None, n_columns: int) -> Metric:
     recipe = find_recipe(name, p)
     if recipe.form == "sphere" and n_columns != 2:
         raise ValueError(

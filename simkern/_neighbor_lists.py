@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern._engine.merging import merge_lists
+
 Distances = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
@@ -26,22 +28,30 @@ class RadiusNeighbors(NamedTuple):
 
 
 def merge_nearest(
-    parts: Sequence[tuple[Distances, Indices]], n_queries: int, k: int, *, by_part: bool = False
+    parts: Sequence[tuple[Distances, Indices]],
+    n_queries: int,
+    k: int,
+    n_threads: int | None = 1,
+    *,
+    by_part: bool = False,
 ) -> Neighbors:
     """Ties go to the lower index or, with `by_part`, keep the order of the parts."""
     if not parts:
         return Neighbors(np.full((n_queries, k), np.inf), np.full((n_queries, k), -1, np.int64))
     if len(parts) == 1:
-        return Neighbors(*parts[0])
-    distances, positions = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
-    # As unsigned, -1 follows every real position, that of a row at an infinite distance too.
-    order = np.lexsort((positions < 0 if by_part else positions.view(np.uint64), distances))[:, :k]
-    rows = np.arange(n_queries)[:, None]
-    return Neighbors(distances[rows, order], positions[rows, order])
+        return tuple.__new__(Neighbors, parts[0])  # in half the time of the constructor
+    shape = n_queries, min(k, sum(distances.shape[1] for distances, _ in parts))
+    merged = np.empty(shape), np.empty(shape, np.int64)
+    merge_lists(parts, merged, n_queries, by_part, n_threads)
+    return Neighbors(*merged)
 
 
 def merge_within(
-    parts: Sequence[tuple[Distances, Indices, Indices]], n_queries: int, *, by_part: bool = False
+    parts: Sequence[tuple[Distances, Indices, Indices]],
+    n_queries: int,
+    n_threads: int | None = 1,
+    *,
+    by_part: bool = False,
 ) -> RadiusNeighbors:
     if not parts:
         return RadiusNeighbors(
@@ -49,11 +59,7 @@ def merge_within(
         )
     if len(parts) == 1:
         return RadiusNeighbors(*parts[0])
-    distances, positions, offsets = zip(*parts, strict=True)
-    queries = np.concatenate([np.repeat(np.arange(n_queries), np.diff(ends)) for ends in offsets])
-    all_distances, all_positions = np.concatenate(distances), np.concatenate(positions)
-    # Complex numbers sort by one part and then the other, and a stable sort merges sorted runs.
-    keys = all_distances if by_part else all_distances + 1j * all_positions
-    order = np.argsort(keys, kind="stable")
-    order = order[np.argsort(queries.astype(np.min_scalar_type(n_queries))[order], kind="stable")]
-    return RadiusNeighbors(all_distances[order], all_positions[order], np.sum(offsets, axis=0))
+    offsets = np.sum([part[2] for part in parts], axis=0)
+    merged = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64), offsets
+    merge_lists(parts, merged, n_queries, by_part, n_threads)
+    return RadiusNeighbors(*merged)

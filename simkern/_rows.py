@@ -7,8 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.rows import SUPPORTED_DTYPES, Rows, check_columns, survey
-from simkern._engine.tasks import count_workers
+from simkern._engine.rows import SUPPORTED_DTYPES, Rows, check_columns, ready_rows, survey
 from simkern._packed_bits import PackedBits
 
 # A 2-D array-like, a SciPy sparse matrix or array, or PackedBits.
@@ -23,7 +22,8 @@ def is_sparse(data: object) -> bool:
 
 def as_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows:
     """Check `data`, which error messages call `name`. CSR rows come back sorted and summed."""
-    count_workers(n_threads, 0)  # to refuse a bad value whatever the input
+    if (rows := ready_rows(data, n_threads)) is not None:
+        return rows
     if isinstance(data, PackedBits):
         return Rows.bits(data.array, data.n_bits)
     if is_sparse(data):
@@ -72,10 +72,7 @@ def as_numeric_array(data: Any, name: str) -> NDArray[Any]:
 
 def check_values(rows: Rows, name: str, n_threads: int | None) -> None:
     """Refuse NaN and infinity, and record the range of the magnitudes."""
-    dtype = rows.dtype
-    if dtype.kind != "f" and dtype.itemsize < 8:
-        rows.most = 1 if dtype.kind == "b" else 256**dtype.itemsize
-    elif not survey(rows, n_threads):
+    if not survey(rows, n_threads):
         row, value = _first_non_finite(rows)
         raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} in row {row}")
 

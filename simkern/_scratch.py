@@ -5,7 +5,6 @@ when it needs the room. The files have no names, so nothing is left however the 
 """
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -51,6 +50,8 @@ def join_arrays(parts: Iterable[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]
 
 @contextmanager
 def temporary_file() -> Iterator[IO[bytes]]:
+    import tempfile  # which would add a tenth to the time of importing simkern
+
     with writing_temporarily(), tempfile.TemporaryFile() as file:
         yield file
 
@@ -61,5 +62,7 @@ def writing_temporarily() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        import tempfile
+
         message = f"{error.strerror}, for a temporary file; TMPDIR can name another folder"
         raise OSError(error.errno, message, tempfile.gettempdir()) from error

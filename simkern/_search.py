@@ -66,7 +66,7 @@ def knn(
         n_threads=n_threads,
         progress=progress,
     )
-    return merge_nearest(parts, len(x), k)
+    return merge_nearest(parts, len(x), k, n_threads)
 
 
 def radius_neighbors(
@@ -101,7 +101,7 @@ def radius_neighbors(
         n_threads=n_threads,
         progress=progress,
     )
-    return merge_within(parts, len(x))
+    return merge_within(parts, len(x), n_threads)
 
 
 def as_radius(radius: float, metric: str) -> float:

@@ -7,7 +7,6 @@ import json
 import math
 import mmap
 import os
-import secrets
 import shutil
 import struct
 import zlib
@@ -128,7 +127,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(path).resolve()  # a symbolic link stays one
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot save to {os.fspath(path)!r}: it is not a regular file")
-    draft = target.with_name(f".simkern-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f".simkern-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb", buffering=_PIECE) as file:
             if target.exists():

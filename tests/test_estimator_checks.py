@@ -42,8 +42,9 @@ def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
-def test_simkern_alone_does_not_import_scikit_learn():
-    assert run_python("import simkern, sys; print('sklearn' in sys.modules)").stdout == "False\n"
+def test_simkern_alone_imports_no_library_but_numpy():
+    code = "import simkern, sys; print({'scipy', 'sklearn', 'tqdm'} & sys.modules.keys())"
+    assert run_python(code).stdout == "set()\n"
 
 
 @pytest.mark.parametrize("module", ["neighbors", "preprocessing"])

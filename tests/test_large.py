@@ -1,6 +1,7 @@
 """More than 2**31 elements, in and out. Rows of zeros that are never written take no memory."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 import simkern

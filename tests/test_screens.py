@@ -7,7 +7,7 @@ is sound if no k gives an answer other than the start of the full ranking, which
 import numpy as np
 from scipy import sparse
 
-from simkern import knn
+from simkern import knn, paired_distances
 from simkern._engine.corpus import Corpus
 from simkern._engine.search import nearest, within
 from simkern._metrics import as_metric
@@ -72,6 +72,38 @@ def test_roundings_that_all_fall_one_way(rng, each_isa, metric):
 @over("name", list(HOSTILE))
 def test_boxes(rng, each_isa, metric, name):
     check_bounds(*hostile(name, rng, 7, 300, 1 + len(name) % 8), metric, "boxes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("name", list(HOSTILE))
+@over("shape", {"float32": (50, "float32"), "float64": (50, "float64"), "wide": (1100, "float32")})
+def test_one_pair_at_a_time(rng, each_isa, metric, name, shape):
+    check_bounds(*hostile(name, rng, 2, 260, *shape), metric, "plain", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "chebyshev", "cosine", "negative_dot", "p=3", "hamming")
+@over("name", list(HOSTILE))
+def test_scoring_every_pair(rng, each_isa, metric, name):
+    width = [1, 8, 9, 16, 17, 41, 300][len(name) % 7]
+    check_bounds(*hostile(name, rng, 11, 270, width), metric, "exact", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "chebyshev", "cosine", "negative_dot", "p=3", "hamming")
+@over("width", [1, 7, 9, 24, 257, 4100])
+@over("density", [0.02, 1])
+def test_batches_have_the_bits_of_the_scorer(rng, each_isa, metric, width, density):
+    X, Y = (rng.normal(size=(n, width)) * (rng.random((n, width)) < density) for n in (11, 14))
+    x, y = as_row_pair(X, Y, None)
+    for _ in each_isa():
+        answers = []
+        for method in ("plain", "exact"):
+            corpus = Corpus(as_metric(metric["metric"], metric.get("p"), None, width), y, len(x))
+            corpus.method = method
+            answers.append(merge_nearest(nearest(corpus, x, 14, **OPTIONS), len(x), 14))
+        assert_identical(*answers)
+        distances, positions = answers[0]
+        paired = paired_distances(np.asfortranarray(X), Y[positions[:, 3]], **metric)
+        assert_identical(paired, distances[:, 3])
 
 
 @over_metrics("euclidean", "manhattan", "cosine", "negative_dot", "p=0.5", "hamming")

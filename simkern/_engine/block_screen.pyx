@@ -2,15 +2,16 @@
 what the accuracy contract allows."""
 
 from libc.float cimport DBL_MIN
-from libc.math cimport fabs, isfinite, sqrt
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.stdint cimport INT64_MAX
 
 from simkern._engine.blocks cimport Scores
-from simkern._engine.collector cimport Candidate, Collector, are_concluded
+from simkern._engine.collector cimport Candidate, Collector, Slot, are_concluded
 from simkern._engine.memory cimport ceil_div
 from simkern._engine.metric cimport tolerance
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Status
-from simkern._kernels.tables cimport FLOAT32, POWER, Sieve, Span
+from simkern._kernels.tables cimport FLOAT32, MOST_RANKED, POWER, Sieve, Span
 
 
 cdef class BlockScreen(Screen):
@@ -30,6 +31,8 @@ cdef class BlockScreen(Screen):
         cdef Span y_rows, strip
         cdef Scores scores
         cdef Status status
+        cdef Slot* slot
+        cdef char* row
         for y_index in range(ceil_div(rows.count, self.y_block)):
             y_rows = span_of(y_index, self.y_block, rows.count)
             y_rows.start += rows.start
@@ -54,11 +57,22 @@ cdef class BlockScreen(Screen):
                         error = self.absolute_error * sqrt(scores.x_lengths[i] + DBL_MIN) * sqrt(
                             y_length + DBL_MIN
                         )
-                    self.harvest(
-                        collector, &collector.slots[strip.start + i], &error,
-                        <char*>scores.block.values + i * row_bytes, y_rows,
-                    )
+                    slot = &collector.slots[strip.start + i]
+                    row = <char*>scores.block.values + i * row_bytes
+                    if slot.limit == INFINITY and slot.limit_position == INT64_MAX:
+                        self.seed(collector, slot, &error, row, y_rows)
+                    self.harvest(collector, slot, &error, row, y_rows)
         return OK
+
+    cdef inline void seed(
+        self, Collector collector, Slot* slot, double* error, const void* distances, Span rows
+    ) noexcept nogil:
+        """Give a query a limit before it is offered any row."""
+        cdef Candidate bounds = Candidate(INFINITY, 0, -INFINITY)
+        cdef Py_ssize_t k = collector.k + collector.self_search
+        if collector.k and k <= MOST_RANKED and rows.count >= 2 * k and not slot.allowed:
+            self.bound(error, self.kernels.bound_rank(distances, rows.count, k), &bounds)
+            slot.limit = bounds.upper
 
     cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
         # Rounding the bar to the sums' precision cannot move it past one of them.

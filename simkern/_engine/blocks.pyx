@@ -19,7 +19,7 @@ cdef class Blocks:
 
     cdef int bind(self, Metric metric, Rows x, Rows y, bint listed=False) except -1:
         self.metric, self.x, self.y = metric, x, y
-        self.scorer, self.arena = make_scorer(metric, x, y, listed), Arena()
+        self.scorer, self.arena = make_scorer(metric, x, y, listed), Arena.__new__(Arena)
         return 0
 
     cdef int allocate(self, int n_workers) except -1:

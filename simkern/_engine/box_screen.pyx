@@ -5,7 +5,7 @@ is the scorer's to the bit, so its distance is final. Only libm's `pow` lacks th
 and chords on the sphere the second.
 """
 
-from libc.math cimport INFINITY, M_PI, asin, log2, pow, sin, sqrt
+from libc.math cimport INFINITY, M_PI, asin, pow, sin, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -147,18 +147,16 @@ cdef class BoxScreen(Screen):
 
 cdef bint suits_boxes(Metric metric, Rows x, Rows y) noexcept:
     """Whether the tree applies, and every total is one that the scorer takes as it comes."""
-    cdef double most = max(x.most, y.most), least = min(x.least, y.least)
     if y.view.n_rows >= 1LL << 32:
         return False
     if metric.form == SPHERE:
-        return most < 100  # beyond which the scorer's differences of angles are too coarse
+        return max(x.most, y.most) < 100  # beyond, the scorer's differences of angles are coarse
     return (
         metric.is_norm()
         and 0 < metric.n_columns <= MOST_ORDERED_COLUMNS
         and not (metric.terms.weights or metric.needs_exact_integers(x, y))
         and 1e-3 < metric.terms.p
-        and metric.terms.p * log2(2 * most) < 1000
-        and metric.terms.p * (log2(least) - 53) > -900
+        and metric.stays_in_range(x, y)
     )
 
 

@@ -41,6 +41,7 @@ cdef class Collector:
     cdef double radius
     cdef double likely_error  # as a share of what a screen's bounds allow
     cdef bint optimistic  # whether limits rest on that, rather than on the bounds themselves
+    cdef bint all_settled  # whether the screen offers no other rows
     cdef bint self_search
     cdef bint include_self
     cdef bint adds_self  # in this task
@@ -56,6 +57,9 @@ cdef class Collector:
     cdef void begin(self, Span queries, bint first_part) noexcept nogil
     cdef void expect(self, double share) noexcept nogil
     cdef void accept(self, Slot* slot, double upper, int64_t position, double lower) noexcept nogil
+    cdef void accept_settled(
+        self, Slot* slot, const Candidate* candidates, Py_ssize_t n, bint in_order
+    ) noexcept nogil
     cdef bint conclude(self, Slot* slot) noexcept nogil
     cdef void write(
         self, const Slot* slot, double* distances, int64_t* positions, Py_ssize_t n

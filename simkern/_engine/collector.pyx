@@ -25,7 +25,7 @@ cdef Collector make_collector(
 ):
     cdef Collector collector = Collector.__new__(Collector)
     cdef Py_ssize_t i
-    collector.scorer, collector.desk, collector.arena = scorer, scorer.new_desk(), Arena()
+    collector.scorer, collector.desk, collector.arena = scorer, scorer.new_desk(), Arena.__new__(Arena)
     collector.k, collector.radius = k, radius
     collector.in_order = 0 < k <= MOST_KEPT_IN_ORDER * (3 if nearest_first else 1)
     collector.slots = <Slot*>collector.arena.zeros(n_slots * sizeof(Slot))
@@ -58,7 +58,7 @@ cdef class Collector:
         for i in range(queries.count):
             slot, query = &self.slots[i], queries.start + i
             slot.query, slot.own_position = query, query if self.self_search else -1
-            slot.floor = self.scorer.least_score(self.desk, query)
+            slot.floor = -INFINITY if self.all_settled else self.scorer.least_score(self.desk, query)
             if self.allowed:
                 slot.allowed = self.allowed.values + query * self.allowed.row_stride
             reset(self, slot)
@@ -88,10 +88,38 @@ cdef class Collector:
         if slot.n_doubts >= slot.next_review:
             review(self, slot)
 
+    cdef void accept_settled(
+        self, Slot* slot, const Candidate* candidates, Py_ssize_t n, bint in_order
+    ) noexcept nogil:
+        """Many rows at once. At most k if they are in order, and all within the radius."""
+        cdef Py_ssize_t i
+        if not (self.k or reserve(&slot.best, (slot.n_best + n) * sizeof(Candidate))):
+            self.out_of_memory = True
+            return
+        cdef Candidate* best = <Candidate*>slot.best.data
+        if not self.k or (in_order and self.in_order and slot.n_best == 0):
+            for i in range(n):
+                best[slot.n_best + i] = candidates[i]
+            slot.n_best += n
+            if n and n == self.k:
+                cut_to_k(self, slot)
+            return
+        for i in range(n):
+            if not is_within(slot, candidates[i].upper, candidates[i].position):
+                continue
+            if self.in_order or slot.n_best + 1 >= self.capacity:
+                keep(self, slot, candidates[i])
+            else:  # without the trim that k rows would bring, for there may be no more
+                best[slot.n_best] = candidates[i]
+                slot.n_best += 1
+
     cdef bint conclude(self, Slot* slot) noexcept nogil:
         """Leave the answers in `best`, settled and in order. If a guessed limit has let fewer than
         k rows through, return False instead, with the slot ready to start again."""
-        resolve(self, slot)
+        if slot.n_doubts or not self.all_settled:
+            resolve(self, slot)
+        elif self.k and slot.n_best > self.k + self.k // 4:
+            trim(self, slot)
         if slot.guessed and slot.n_best < self.k and slot.limit < self.radius:
             self.likely_error = min(1.2 * self.likely_error, 1)
             reset(self, slot)

@@ -13,7 +13,6 @@ cdef class Corpus:
     cdef public str method
 
     cdef Scorer scorer(self, Rows x)
-    cdef Screen screen(self, Rows x, n_threads)
-    cdef double fallback_cost(self, Rows x) except -1
-    cdef Screen fallback(self, Rows x)
+    cdef Screen screen(self, Scorer scorer, double k, n_threads)
+    cdef Screen fallback(self, Rows x, str method)
     cdef Screen plain_screen(self, Rows x, n_threads)

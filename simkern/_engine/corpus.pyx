@@ -1,7 +1,9 @@
 """The rows to be searched, what has been built on them, and the choice of a screen."""
 
-from libc.math cimport log2
+cimport cython
+from libc.math cimport INFINITY, log, log2
 
+from simkern._engine.batch_scorer cimport suits_batches
 from simkern._engine.block_screen cimport block_screen
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
@@ -13,6 +15,7 @@ from simkern._engine.codes cimport (
     ALWAYS, IF_IT_PAYS, NEVER, Codes, Projection, build_bit_panels, build_codes, code_pair_cost
 )
 from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.exact_screen cimport exact_query_cost, exact_screen
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.overlaps cimport overlap_pair_cost
 from simkern._engine.packer cimport on_unit_sphere
@@ -22,6 +25,7 @@ from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport has_even_lengths, rounded_screen, suits_rounded_screen
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
+from simkern._engine.rowwise cimport suits_rowwise
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
 from simkern._engine.tree cimport build_tree
@@ -43,20 +47,22 @@ cdef class Corpus:
     def prepare(self, n_threads):
         """Build what queries like the rows themselves would need."""
         if self.rows.view.n_rows:
-            structure(self, choose(self, self.rows), n_threads)
+            structure(self, choose(self, self.scorer(self.rows), 1), n_threads)
 
     cdef Scorer scorer(self, Rows x):
-        cdef Scorer scorer = make_scorer(self.metric, x, self.rows)
-        for built in list(self.built.values()):
-            if isinstance(built, Postings):
-                (<Postings>built).lend_lengths(scorer)
-        return scorer
+        return make_scorer(self.metric, x, self.rows)
 
-    cdef Screen screen(self, Rows x, n_threads):
+    cdef Screen screen(self, Scorer scorer, double k, n_threads):
+        """For the scorer's queries, each of which will find about k rows."""
         cdef Screen screen = None
-        method = choose(self, x)
+        cdef Rows x = scorer.x.rows
+        method = choose(self, scorer, k)
         built = structure(self, method, n_threads)
-        if method == "boxes":
+        if isinstance(built, Postings):
+            (<Postings>built).lend_lengths(scorer)
+        if method == "exact":
+            screen = exact_screen(scorer, k)
+        elif method == "boxes":
             screen = box_screen(self.metric, x, built, n_threads)
         elif method == "bits":
             screen = bit_screen(self.metric, built, x, n_threads)
@@ -69,24 +75,15 @@ cdef class Corpus:
             screen = rounded_screen(self.metric, x, self.rows, built)
         elif method.endswith("postings"):
             screen = sparse_screen(self.metric, x, self.rows, built)
-        return self.plain_screen(x, n_threads) if screen is None else screen
+        if screen is None:
+            return self.plain_screen(x, n_threads)
+        if self.method is None or self.method == "postings":
+            screen.method, screen.fallback_cost = method, fallback_cost(self, x, method)
+        return screen
 
-    cdef double fallback_cost(self, Rows x) except -1:
-        """What a pair would cost with the fallback, if a search should turn to that when the
-        chosen screen rejects too little; else 0."""
-        method = choose(self, x) if self.method in (None, "postings") else None
-        if method == "bytes":
-            return plain_pair_cost(self.metric, x, self.rows, x.view.n_rows)
+    cdef Screen fallback(self, Rows x, str method):
+        """For a screen of that method. It is made by one thread, in the midst of a search."""
         if method == "rounded postings":
-            building = "fallback postings" not in self.built
-            return overlap_pair_cost(self.metric, x, self.rows) + (
-                building * 10 * (self.rows.mean_entries() + 4) / x.view.n_rows
-            )
-        return 0
-
-    cdef Screen fallback(self, Rows x):
-        """Made by one thread, in the midst of a search."""
-        if choose(self, x) == "rounded postings":
             return sparse_screen(self.metric, x, self.rows, structure(self, "fallback postings", 1))
         return self.plain_screen(x, 1)
 
@@ -99,18 +96,33 @@ cdef class Corpus:
         return block_screen(choose_blocks(metric, x, self.rows, single, SEARCH, n_threads))
 
 
-cdef double plain_pair_cost(Metric metric, Rows x, Rows y, double n_queries) except -1:
+cdef double plain_pair_cost(Metric metric, Rows x, Rows y) except -1:
     """Rough nanoseconds, with a pair's share of the packing."""
+    if suits_rowwise(metric, x, y):
+        return 4 + 0.06 * metric.n_columns
     cdef double lanes = float_kernels(metric.suits_float32(x, y)).n_lanes
     cdef double finish = 10 if metric.form == SPHERE else 0.15
-    return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / min(n_queries, 512))
+    return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / min(<double>x.view.n_rows, 512))
+
+
+cdef double fallback_cost(Corpus corpus, Rows x, str method) except -1:
+    """What a pair would cost with the fallback, if a search should turn to that when the chosen
+    screen rejects too little; else 0."""
+    if method == "bytes":
+        return plain_pair_cost(corpus.metric, x, corpus.rows)
+    if method == "rounded postings":
+        building = "fallback postings" not in corpus.built
+        return overlap_pair_cost(corpus.metric, x, corpus.rows) + (
+            building * 10 * (corpus.rows.mean_entries() + 4) / x.view.n_rows
+        )
+    return 0
 
 
 cdef object structure(Corpus corpus, str method, n_threads):
     """Two threads may both build it; they get equal results, and one is kept."""
     cdef Metric metric = corpus.metric
     cdef Rows y = corpus.rows
-    if method in corpus.built or method == "plain":
+    if method in corpus.built or method in ("plain", "exact"):
         return corpus.built.get(method)
     if method == "boxes":
         built = build_tree(on_unit_sphere(y, n_threads) if metric.form == SPHERE else y, n_threads)
@@ -160,34 +172,66 @@ cdef bint prefers_rounding(Corpus corpus, Rows x) except -1:
     return corpus.even
 
 
-cdef str choose(Corpus corpus, Rows x):
+cdef str choose_postings(Corpus corpus, Rows x):
+    if suits_sparse_screen(corpus.metric, x, corpus.rows, True):
+        return "rounded postings" if prefers_rounding(corpus, x) else "float32 postings"
+    suits = suits_sparse_screen(corpus.metric, x, corpus.rows, False)
+    return "float64 postings" if suits else "plain"
+
+
+@cython.final
+cdef class Choice:
+    """The cheapest method of those considered, unless one of them is wanted whatever it costs."""
+
+    cdef str wanted
+    cdef str method
+    cdef double cost
+
+    cdef void consider(self, str method, double cost) noexcept:
+        if self.wanted is not None and method == self.wanted:
+            cost = -INFINITY
+        if self.method is None or cost < self.cost:
+            self.method, self.cost = method, cost
+
+
+cdef str choose(Corpus corpus, Scorer scorer, double k):
+    """Costs are rough nanoseconds for a query, with its share of the building."""
     cdef Metric metric = corpus.metric
-    cdef Rows y = corpus.rows
+    cdef Rows x = scorer.x.rows, y = corpus.rows
     cdef double n_rows = y.view.n_rows, width = metric.n_columns, n_queries = corpus.n_queries
+    cdef double filing = k * (15 + 15 * log(n_rows / k)), scoring = filing + k * scorer.pair_cost
+    cdef Choice choice = Choice.__new__(Choice)
     if corpus.method == "plain":
         return "plain"
-    if prefers_postings(metric, x, y) or (
-        corpus.method == "postings" and y.longest_row <= MOST_ROW_ENTRIES
+    if corpus.method is not None and corpus.method.endswith("postings") and (
+        prefers_postings(metric, x, y)
+        or (corpus.method == "postings" and y.longest_row <= MOST_ROW_ENTRIES)
     ):
-        if suits_sparse_screen(metric, x, y, True):
-            return "rounded postings" if prefers_rounding(corpus, x) else "float32 postings"
-        return "float64 postings" if suits_sparse_screen(metric, x, y, False) else "plain"
-    if not is_narrow(metric, x, y):
-        return "peaked postings" if suits_chebyshev_screen(metric, x, y) else "plain"
-    if metric.is_count() and 0 < width <= 32 * MOST_WORDS and (
+        return choose_postings(corpus, x)
+    choice.wanted = "bytes" if corpus.method == "projections" else corpus.method
+    if prefers_postings(metric, x, y):
+        choice.consider(choose_postings(corpus, x), 300 + scoring + n_rows * (
+            overlap_pair_cost(metric, x, y) + (50 + 20 * y.mean_entries()) / n_queries
+        ))
+    elif not is_narrow(metric, x, y):
+        if suits_chebyshev_screen(metric, x, y):
+            return "peaked postings"
+        choice.consider("plain", n_rows * scorer.pair_cost)
+    elif metric.is_count() and 0 < width <= 32 * MOST_WORDS and (
         metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))
     ):
-        return "bits"
-
-    # Rough nanoseconds a query, with its share of the building.
-    costs = {"plain": n_rows * plain_pair_cost(metric, x, y, n_queries)}
-    if suits_boxes(metric, x, y):
-        costs["boxes"] = box_query_cost(metric, y.view.n_rows) + (
-            (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
-        )
-    if suits_bytes(metric, x, y) and (width > 4 or corpus.method == "bytes"):
-        costs["bytes"] = 300 + 4 * width + n_rows * code_pair_cost(metric.n_columns) + (
-            (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
-        )
-    method = "bytes" if corpus.method == "projections" else corpus.method
-    return method if method in costs else min(costs, key=costs.get)
+        choice.consider("bits", 100 + filing + n_rows * 0.001 * width)
+    else:
+        choice.consider("plain", 100 + scoring + n_rows * plain_pair_cost(metric, x, y))
+        if suits_boxes(metric, x, y):
+            choice.consider("boxes", box_query_cost(metric, y.view.n_rows) + 30 * k + (
+                (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
+            ))
+        if suits_bytes(metric, x, y) and (width > 4 or choice.wanted == "bytes"):
+            choice.consider("bytes", 400 + 4 * width + 1.3 * scoring + (
+                n_rows * code_pair_cost(metric.n_columns)
+                + (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
+            ))
+    if suits_batches(metric, x, y):
+        choice.consider("exact", exact_query_cost(scorer, k))
+    return choice.method

@@ -2,10 +2,7 @@ from simkern._kernels.tables cimport FloatKernels, IntegerKernels
 
 
 cdef const void* kernel_table(str family) except NULL
-
-
-cdef inline const FloatKernels* float_kernels(bint single) except NULL:
-    return <const FloatKernels*>kernel_table("float32" if single else "float64")
+cdef const FloatKernels* float_kernels(bint single) except NULL
 
 
 cdef inline const IntegerKernels* integer_kernels() except NULL:

@@ -43,7 +43,7 @@ cdef int scale_to_one(const double* values, Py_ssize_t n, double* out) noexcept 
 cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_integers=False):
     cdef Loader loader = Loader.__new__(Loader)
     cdef Py_ssize_t k, n
-    loader.rows, loader.metric, loader.arena = rows, metric, Arena()
+    loader.rows, loader.metric, loader.arena = rows, metric, Arena.__new__(Arena)
     loader.kernels = float_kernels(False)
     loader.listed, loader.exact_integers = listed, exact_integers
     loader.in_place = (

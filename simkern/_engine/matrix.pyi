@@ -17,6 +17,3 @@ def fill_matrix(
     n_threads: int | None,
     progress: bool,
 ) -> None: ...
-def fill_paired(
-    metric: Metric, x: Rows, y: Rows, out: NDArray[Any], *, n_threads: int | None, progress: bool
-) -> None: ...

@@ -1,4 +1,4 @@
-"""The sinks that write matrices: rectangular, symmetric and condensed; and paired distances."""
+"""The sinks that write matrices: rectangular, symmetric and condensed."""
 
 cimport numpy as cnp
 from libc.math cimport isnan
@@ -9,7 +9,7 @@ from simkern._engine.memory cimport ceil_div, clamp, round_up
 from simkern._engine.metric cimport Metric
 from simkern._engine.routes cimport matrix_blocks
 from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
-from simkern._engine.scorer cimport Desk, Scorer, make_scorer
+from simkern._engine.scorer cimport Desk
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
 from simkern._kernels.tables cimport *
@@ -207,10 +207,13 @@ cdef class Matrix(Job):
         self.n_workers = count_workers(n_threads, blocks.pair_cost * (n_x + 4) * n_y)
         cdef Py_ssize_t wanted = self.n_workers * (4 if self.triangle else 1)
         cdef Py_ssize_t n_blocks = max(ceil_div(n_x, blocks.x_block), min(wanted, n_x // 96))
+        if n_y < self.n_workers * blocks.y_block:  # Y alone cannot be shared out
+            n_blocks = max(n_blocks, min(self.n_workers, n_x // 12))
+        cdef Py_ssize_t multiple = 48 if self.triangle and n_x > 96 * n_blocks else 6
         if n_blocks > self.n_workers:
             n_blocks = round_up(n_blocks, self.n_workers)
         blocks.x_block = min(
-            blocks.x_block, n_x, round_up(ceil_div(n_x, n_blocks), 48 if self.triangle else 6)
+            blocks.x_block, n_x, round_up(ceil_div(n_x, n_blocks), multiple)
         )
         n_blocks = ceil_div(n_x, blocks.x_block)
         # Setting aside what does not fill a panel lets the rest be finished in the output.
@@ -273,33 +276,3 @@ def fill_matrix(
         job.divide(n_threads)
         job.allocate()
         job.run(progress)
-
-
-cdef class Paired(Job):
-    cdef Scorer scorer
-    cdef Desk** desks
-    cdef void* out
-    cdef Dtype dtype
-    cdef Py_ssize_t task_rows
-
-    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Span rows = span_of(task, self.task_rows, self.scorer.x.rows.view.n_rows)
-        cdef Py_ssize_t i
-        for i in range(rows.start, rows.start + rows.count):
-            put(self.out, i, self.scorer.score(self.desks[worker], i, i), self.dtype)
-        return OK
-
-
-def fill_paired(Metric metric, Rows x, Rows y, cnp.ndarray out, *, n_threads, bint progress):
-    """Write the distance of each row of X to the same row of Y into the contiguous `out`."""
-    cdef Paired job = Paired.__new__(Paired)
-    cdef int worker
-    job.scorer = make_scorer(metric, x, y)
-    job.out, job.dtype = cnp.PyArray_DATA(out), FLOAT32 if out.itemsize == 4 else FLOAT64
-    job.task_rows = 1 + <Py_ssize_t>(5e4 / job.scorer.pair_cost)
-    job.n_tasks = ceil_div(x.view.n_rows, job.task_rows)
-    job.n_workers = count_workers(n_threads, x.view.n_rows * job.scorer.pair_cost)
-    job.desks = <Desk**>job.scorer.arena.take(job.n_workers * sizeof(Desk*))
-    for worker in range(job.n_workers):
-        job.desks[worker] = job.scorer.new_desk()
-    job.run(progress)

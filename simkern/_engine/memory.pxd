@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdlib cimport realloc
 
 
@@ -10,8 +11,11 @@ cdef enum:
     CACHE_LINE = 64
 
 
+@cython.final
+@cython.no_gc
 cdef class Arena:
-    cdef list blocks
+    cdef void** last_small  # each begins with a pointer to the one before
+    cdef list large
     cdef void* take(self, Py_ssize_t n_bytes) except NULL
     cdef void* zeros(self, Py_ssize_t n_bytes) except NULL
 

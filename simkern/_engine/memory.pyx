@@ -1,6 +1,8 @@
 """Scratch memory for jobs."""
 
+cimport cython
 cimport numpy as cnp
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.string cimport memset
 
 from simkern._scratch import scratch_array
@@ -25,29 +27,40 @@ cdef extern from *:
 
 
 cdef Py_ssize_t SMALL = 1 << 20  # bytes that are not worth a call to Python
-# NumPy recycles blocks under 1 KB without freeing them, which would leave them poisoned.
-cdef Py_ssize_t PADDING = 1024 if SANITIZED else 2 * CACHE_LINE
 
 
+@cython.final
+@cython.no_gc
+@cython.freelist(16)
 cdef class Arena:
     """Owns memory until it is collected. No two pieces share a cache line.
 
-    The memory comes from NumPy, which reports it to tracemalloc and asks for huge pages.
+    All of it is reported to tracemalloc. Large pieces come from NumPy, which asks for huge pages.
     """
 
-    def __cinit__(self):
-        self.blocks = []
+    def __dealloc__(self):
+        cdef void** block
+        while self.last_small:
+            block, self.last_small = self.last_small, <void**>self.last_small[0]
+            PyMem_RawFree(block)
 
     cdef void* take(self, Py_ssize_t n_bytes) except NULL:
-        cdef cnp.npy_intp size = n_bytes + PADDING
-        if size < SMALL:
-            block = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        cdef Py_ssize_t size = n_bytes + 2 * CACHE_LINE
+        cdef void** block
+        cdef bint owned = True
+        if 0 <= n_bytes < SMALL:
+            block = <void**>PyMem_RawMalloc(size)
+            if not block:
+                raise MemoryError
+            block[0], self.last_small = self.last_small, block
         else:
-            block = scratch_array(size, "u1")
-        self.blocks.append(block)
-        cdef void* piece = <void*>((<size_t>cnp.PyArray_DATA(block) | (CACHE_LINE - 1)) + 1)
-        if SANITIZED and block.flags.owndata:  # or the padding would hide small overruns
-            poison(cnp.PyArray_DATA(block), size)
+            array = scratch_array(size, "u1")
+            self.large = self.large or []
+            self.large.append(array)
+            block, owned = <void**>cnp.PyArray_DATA(array), array.flags.owndata
+        cdef void* piece = <void*>((<size_t>block | (CACHE_LINE - 1)) + 1)
+        if SANITIZED and owned:  # or the padding would hide small overruns
+            poison(block + 1, size - sizeof(void*))
             unpoison(piece, n_bytes)
         return piece
 

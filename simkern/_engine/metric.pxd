@@ -59,6 +59,7 @@ cdef class Metric:
     cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept
     cdef bint suits_float32(self, Rows x, Rows y) noexcept
     cdef bint may_overflow(self, Rows x, Rows y, bint single) noexcept
+    cdef bint stays_in_range(self, Rows x, Rows y) noexcept
     cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept
 
 

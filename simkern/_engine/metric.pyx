@@ -96,6 +96,15 @@ cdef class Metric:
         cdef double octaves = max(largest_term_octaves(self, x, y), log2(2 * max(x.most, y.most)))
         return octaves + sum_octaves > (127 if single else 1023)
 
+    cdef bint stays_in_range(self, Rows x, Rows y) noexcept:
+        """Whether every unweighted sum in float64 is one that the scorer takes as it comes."""
+        cdef double most = max(x.most, y.most), least = min(x.least, y.least)
+        if self.is_angular():
+            return 1e-49 < least and most * most * self.n_columns < 1e99
+        if self.is_norm() and not self.terms.p * (log2(least) - 53) > -900:
+            return False
+        return self.terms.step == NOT_EQUAL or not self.may_overflow(x, y, False)
+
     cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept:
         """Whether rounding 64-bit integers to float64 could change their differences."""
         cdef bint subtracts = self.form == CENTRED_UNIT or self.terms.step != PRODUCT

@@ -13,8 +13,8 @@ cdef struct Packing:
     Span rows
     void* storage
     Affine* affines
-    double* lengths  # squared, of the converted rows; NULL unless they are transformed
-    double* wide_row
+    double* lengths  # squared, of the converted rows; NULL unless they are reframed
+    double* wide_rows
     Row loaded
 
 
@@ -31,6 +31,7 @@ cdef class Packer:
     cdef bint in_place
     cdef Py_ssize_t depth
     cdef Py_ssize_t stride
+    cdef Py_ssize_t n_widened  # rows at a time
 
     cdef void normalise(self, Loader loader) noexcept
     cdef void reframe(self, Frame frame) noexcept

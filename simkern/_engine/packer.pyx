@@ -1,36 +1,44 @@
 """Brings rows of any input into the precision and layout that a tile reads."""
 
 cimport numpy as cnp
-from libc.math cimport NAN, cos, sin
+from libc.math cimport NAN, cos, sin, sqrt
 from libc.stdint cimport int32_t
 
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
-from simkern._engine.memory cimport ceil_div, clamp
-from simkern._engine.rows cimport span_of
+from simkern._engine.loader cimport needs_no_scaling
+from simkern._engine.memory cimport CACHE_LINE, ceil_div, clamp, prefetch_line
+from simkern._engine.metric cimport UNIT
+from simkern._engine.rows cimport is_column_major, span_of
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 
 import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    MOST_SUMMED_COLUMNS = 1 << 18  # whose squares need no compensation when summed in segments
+
 
 cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_columns):
     cdef Packer packer = Packer.__new__(Packer)
     cdef Py_ssize_t size = lanes.itemsize
     packer.rows, packer.lanes, packer.wide = rows, lanes, float_kernels(False)
-    packer.arena, packer.frame = Arena(), Frame(NULL, 1)
+    packer.arena, packer.frame = Arena.__new__(Arena), Frame(NULL, 1)
     packer.depth = clamp(rows.view.n_columns, 1, most_columns)
     # Rows a multiple of 1 KB apart would compete for the same cache sets.
     packer.stride = packer.depth + (16 if packer.depth * size % 1024 == 0 else 0)
     packer.in_place = (
         not rows.view.offsets and rows.view.dtype == lanes.dtype and rows.view.column_stride == size
     )
+    # Columns that lie apart are read for many rows at once, so that each cache line is read once.
+    packer.n_widened = STAGE_ROWS if is_column_major(rows) else clamp(1024 // packer.depth, 1, 64)
     return packer
 
 
 cdef class Packer:
     """Converts up to `depth` columns at a time. Rows that are normalised or reframed pass through
-    float64 and have their squared lengths recorded; all others are only copied, or not even that.
+    float64, and the latter have their squared lengths recorded; all others are only copied, or not
+    even that.
     """
 
     cdef void normalise(self, Loader loader) noexcept:
@@ -51,11 +59,12 @@ cdef class Packer:
         if not self.in_place:
             packing.storage = self.arena.take(n_converted * self.stride * self.lanes.itemsize)
         if self.transforms:
-            packing.affines = <Affine*>self.arena.take(n_taken * sizeof(Affine))
-            packing.lengths = <double*>self.arena.take(n_taken * sizeof(double))
-            packing.wide_row = <double*>self.arena.take(self.depth * sizeof(double))
+            packing.wide_rows = <double*>self.arena.take(self.n_widened * self.depth * 8)
         if self.loader is not None:
+            packing.affines = <Affine*>self.arena.take(n_taken * sizeof(Affine))
             self.loader.allocate(&packing.loaded)
+        if self.transforms and (self.loader is None or self.frame.centre):
+            packing.lengths = <double*>self.arena.take(n_taken * sizeof(double))
         return packing
 
     cdef bint take(self, Packing* packing, Span rows) noexcept nogil:
@@ -64,11 +73,8 @@ cdef class Packer:
         if packing.rows.start == rows.start and packing.rows.count == rows.count:
             return False
         packing.rows = rows
-        for i in range(rows.count if self.transforms else 0):
-            packing.affines[i] = Affine(0, 0, 1)
-            if self.loader is not None:
-                self.loader.load(rows.start + i, &packing.loaded)
-                packing.affines[i] = packing.loaded.to_unit
+        for i from 0 <= i < (0 if self.loader is None else rows.count) by self.n_widened:
+            find_affines(self, packing, Span(rows.start + i, min(self.n_widened, rows.count - i)))
         return True
 
     cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil:
@@ -76,7 +82,8 @@ cdef class Packer:
         cdef const RowView* view = &self.rows.view
         cdef Py_ssize_t i, place, size = self.lanes.itemsize
         cdef Block block = Block(packing.storage, self.stride, rows.count, columns.count)
-        cdef Frame frame = self.frame
+        cdef Block wide
+        cdef Span some
         cdef char* out
         if self.in_place:
             block.values = <char*>view.values + rows.start * view.row_stride + columns.start * size
@@ -85,35 +92,102 @@ cdef class Packer:
         if not self.transforms:
             self.lanes.gather(view, rows, columns, block.values, block.stride)
             return block
-        if frame.centre:
-            frame.centre += columns.start
-        for i in range(rows.count):
-            place = rows.start + i - packing.rows.start
+        for i from 0 <= i < rows.count by self.n_widened:
+            some = Span(rows.start + i, min(self.n_widened, rows.count - i))
+            wide, place = widen(self, packing, some, columns), some.start - packing.rows.start
             out = <char*>block.values + i * self.stride * size
-            self.wide.gather(view, Span(rows.start + i, 1), columns, packing.wide_row, 0)
-            if self.integers:
-                packing.lengths[place] = 0 if self.integers.fix_point(
-                    frame, packing.wide_row, columns.count, self.side, <int32_t*>out
-                ) else NAN
+            if packing.lengths:
+                move_to_frame(self, packing, place, &wide, columns.start, out)
             else:
-                packing.lengths[place] = self.lanes.transform(
-                    &packing.affines[place], frame, packing.wide_row, columns.count, out
-                ) + (packing.lengths[place] if columns.start else 0)
+                self.lanes.rescale(packing.affines + place, &wide, out, self.stride)
         block.n_columns += 2 if self.integers else 0
         return block
 
     cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil:
         """Write all the rows taken as panels. The packing needs room to convert STAGE_ROWS."""
-        cdef Py_ssize_t panel_rows = self.lanes.panel_rows, start, place
+        cdef Py_ssize_t panel_rows = self.lanes.panel_rows, size = self.lanes.itemsize, start, place
         cdef Py_ssize_t n_staged = min(panel_rows, <Py_ssize_t>STAGE_ROWS)
+        cdef Py_ssize_t n_bytes
         cdef Span rows = packing.rows
         cdef Block staged
+        if not self.transforms and is_column_major(self.rows):
+            for start from 0 <= start < rows.count by panel_rows:
+                self.lanes.gather_columns(
+                    &self.rows.view, Span(rows.start + start, min(panel_rows, rows.count - start)),
+                    columns, <char*>panels + start * columns.count * size, panel_rows,
+                )
+            return
         for start from 0 <= start < rows.count by n_staged:
             staged = self.convert(
                 packing, Span(rows.start + start, min(n_staged, rows.count - start)), columns
             )
+            n_bytes = n_staged * staged.stride * size
+            # The CPU does not foresee reads that go across short rows.
+            if self.in_place and n_bytes <= 16 << 10 and start + 3 * n_staged <= rows.count:
+                for place from 0 <= place < n_bytes by CACHE_LINE:
+                    prefetch_line(<char*>staged.values + 2 * n_bytes + place)
             place = (start - start % panel_rows) * staged.n_columns + start % panel_rows
-            self.lanes.transpose(&staged, <char*>panels + place * self.lanes.itemsize, panel_rows)
+            self.lanes.transpose(&staged, <char*>panels + place * size, panel_rows)
+
+
+cdef inline Block widen(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:
+    cdef const RowView* view = &self.rows.view
+    cdef Block wide = Block(packing.wide_rows, columns.count, rows.count, columns.count)
+    if view.dtype == FLOAT64 and view.column_stride == 8 and not view.offsets:
+        wide.values = <char*>view.values + rows.start * view.row_stride + columns.start * 8
+        wide.stride = view.row_stride // 8
+    else:
+        self.wide.gather(view, rows, columns, wide.values, wide.stride)
+    return wide
+
+
+cdef void find_affines(Packer self, Packing* packing, Span rows) noexcept nogil:
+    """What brings these rows to length 1. The loader is left those that need care."""
+    cdef Affine* affines = packing.affines + rows.start - packing.rows.start
+    cdef Py_ssize_t i, start, width = self.rows.view.n_columns
+    cdef Terms products = Terms(PRODUCT, 1, NULL)
+    cdef bint plain = self.loader.metric.form == UNIT and width <= MOST_SUMMED_COLUMNS
+    cdef const double* row
+    cdef Block wide
+    for i in range(rows.count):
+        affines[i] = Affine(0, 0, 0)
+    for start from 0 <= start < (width if plain else 0) by self.depth:
+        wide = widen(self, packing, rows, Span(start, min(self.depth, width - start)))
+        for i in range(rows.count):
+            row = <const double*>wide.values + i * wide.stride
+            affines[i].scale += self.wide.reduce(&products, row, row, wide.n_columns, False)
+    for i in range(rows.count):
+        if needs_no_scaling(affines[i].scale):
+            affines[i].scale = 1 / sqrt(affines[i].scale)
+        else:
+            self.loader.load(rows.start + i, &packing.loaded)
+            affines[i] = packing.loaded.to_unit
+
+
+cdef void move_to_frame(
+    Packer self, Packing* packing, Py_ssize_t place, const Block* wide, Py_ssize_t first_column,
+    char* out,
+) noexcept nogil:
+    cdef Frame frame = self.frame
+    cdef Affine affine = Affine(0, 0, 1)
+    cdef double* lengths = packing.lengths + place
+    cdef const double* row
+    cdef Py_ssize_t i
+    if frame.centre:
+        frame.centre += first_column
+    for i in range(wide.n_rows):
+        row = <const double*>wide.values + i * wide.stride
+        if packing.affines:
+            affine = packing.affines[place + i]
+        if self.integers:
+            lengths[i] = 0 if self.integers.fix_point(
+                frame, row, wide.n_columns, self.side, <int32_t*>out
+            ) else NAN
+        else:
+            lengths[i] = self.lanes.transform(&affine, frame, row, wide.n_columns, out) + (
+                lengths[i] if first_column else 0
+            )
+        out += self.stride * self.lanes.itemsize
 
 
 cdef enum:

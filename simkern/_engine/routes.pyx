@@ -1,10 +1,12 @@
-"""Picks the driver for a matrix. The number of rows in X plays no part, so that a result does not
-depend on how X is batched."""
+"""Picks the driver for a matrix. Except in a search, the number of rows in X plays no part, so
+that a result does not depend on how X is batched."""
 
-from simkern._engine.blocks cimport scored_blocks
+from simkern._engine.batch_blocks cimport batch_blocks, prefers_batches
+from simkern._engine.blocks cimport SEARCH, scored_blocks
 from simkern._engine.metric cimport SPHERE
 from simkern._engine.overlaps cimport overlap_blocks
 from simkern._engine.postings cimport MOST_ROW_ENTRIES
+from simkern._engine.rowwise cimport rowwise_blocks, suits_rowwise
 from simkern._engine.tile_plans cimport byte_blocks, tiled_blocks
 from simkern._kernels.tables cimport LARGEST_DIFFERENCE
 
@@ -31,7 +33,9 @@ cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:
 
 cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
     cdef Blocks blocks = None
-    if prefers_postings(metric, x, y):
+    if purpose == SEARCH and suits_rowwise(metric, x, y):
+        blocks = rowwise_blocks(metric, x, y)
+    elif prefers_postings(metric, x, y):
         blocks = overlap_blocks(metric, x, y, n_threads)
     elif is_narrow(metric, x, y):
         blocks = tiled_blocks(metric, x, y, single, purpose, n_threads)
@@ -40,6 +44,8 @@ cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pu
 
 cdef list matrix_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
     """What to write, in turn. A row of bytes takes the integer tile whatever rows come with it."""
+    if prefers_batches(metric, y):
+        return [batch_blocks(metric, x, y)]
     cdef Blocks exact = byte_blocks(metric, x, y, purpose, n_threads)
     if exact is not None and not exact.covered:
         return [exact]

@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t
+from libc.stdlib cimport llabs
 
 from simkern._kernels.tables cimport *
 
@@ -22,6 +23,12 @@ cdef class Rows:
 cdef inline Span span_of(Py_ssize_t index, Py_ssize_t size, Py_ssize_t n) noexcept nogil:
     """The index-th piece of range(n) cut into pieces of `size`."""
     return Span(index * size, min(size, n - index * size))
+
+
+cdef inline bint is_column_major(Rows rows) noexcept nogil:
+    return not rows.view.offsets and rows.view.n_columns > 1 and (
+        llabs(rows.view.row_stride) < llabs(rows.view.column_stride)
+    )
 
 
 cdef inline Span stored_entries(const RowView* view, Py_ssize_t row) noexcept nogil:

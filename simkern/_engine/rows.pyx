@@ -33,14 +33,7 @@ cdef class Rows:
 
     @staticmethod
     def dense(cnp.ndarray values):
-        cdef Rows rows = Rows.__new__(Rows)
-        rows.values, rows.longest_row = values, values.shape[1]
-        rows.view = RowView(
-            cnp.PyArray_BYTES(values), DTYPES[values.dtype], values.shape[0], values.shape[1],
-            values.strides[0], values.strides[1], NULL, NULL, False,
-        )
-        rows.least, rows.most, rows.whole = 1, 1, rows.view.dtype < FLOAT16
-        return rows
+        return dense_rows(values, DTYPES[values.dtype])
 
     @staticmethod
     def bits(cnp.ndarray packed, Py_ssize_t n_bits):
@@ -105,8 +98,36 @@ cdef class Rows:
         return self.view.dtype == BIT
 
     @property
+    def is_single(self):
+        """Whether the values are floats of no more than 32 bits."""
+        return self.view.dtype == FLOAT32 or self.view.dtype == FLOAT16
+
+    @property
     def dtype(self):
         return np.dtype(bool) if self.view.dtype == BIT else self.values.dtype
+
+
+cdef Rows dense_rows(cnp.ndarray values, Dtype dtype):
+    cdef Rows rows = Rows.__new__(Rows)
+    rows.values, rows.longest_row = values, values.shape[1]
+    rows.view = RowView(
+        cnp.PyArray_BYTES(values), dtype, values.shape[0], values.shape[1], values.strides[0],
+        values.strides[1], NULL, NULL, False,
+    )
+    rows.least, rows.most, rows.whole = 1, 1, dtype < FLOAT16
+    return rows
+
+
+def ready_rows(data, n_threads):
+    """Checked rows for an array that needs no conversion and has no fault; else None."""
+    count_workers(n_threads, 0)  # to refuse a bad value whatever the input
+    if type(data) is not cnp.ndarray or cnp.PyArray_NDIM(data) != 2:
+        return None
+    dtype = DTYPES.get((<cnp.ndarray>data).descr)
+    if dtype is None or not cnp.PyArray_ISALIGNED(data):
+        return None
+    cdef Rows rows = dense_rows(data, dtype)
+    return rows if survey(rows, n_threads) else None
 
 
 cdef enum:
@@ -114,71 +135,94 @@ cdef enum:
     SURVEY_TASK = 1 << 16
 
 
-cdef class Survey(Job):
-    """The range of magnitudes in a dense array, read in the order in which it lies in memory."""
+cdef void survey_values(
+    const RowView* view, const FloatKernels* kernels, Span values, Findings* found
+) noexcept nogil:
+    """Some of the values of a dense array, counted row after row."""
+    cdef double converted[SURVEY_PIECE]
+    cdef Py_ssize_t width = view.n_columns
+    cdef Span rows, columns
+    cdef const void* piece = converted
+    cdef bint in_place = (
+        view.dtype == kernels.dtype and view.column_stride == kernels.itemsize
+        and (width >= 256 or view.n_rows == 1)
+    )
+    cdef Py_ssize_t most = values.count if in_place else SURVEY_PIECE
+    while values.count:
+        rows, columns = Span(values.start // width, 1), Span(values.start % width, 0)
+        columns.count = min(width - columns.start, values.count, most)
+        if in_place:
+            piece = view.values + rows.start * view.row_stride + columns.start * view.column_stride
+        else:
+            if columns.count == width:
+                rows.count = min(values.count, most) // width
+            kernels.gather(view, rows, columns, converted, columns.count)
+        kernels.survey(piece, rows.count * columns.count, found)
+        values.start += rows.count * columns.count
+        values.count -= rows.count * columns.count
 
+
+cdef class Survey(Job):
     cdef RowView view
     cdef const FloatKernels* kernels
     cdef Findings* findings  # for each worker
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef double converted[SURVEY_PIECE]
         cdef Findings found = self.findings[worker]
-        cdef Py_ssize_t width = self.view.n_columns
-        cdef Span values = span_of(task, SURVEY_TASK, self.view.n_rows * width), rows, columns
-        cdef const void* piece = converted
-        cdef bint in_place = (
-            self.view.dtype == self.kernels.dtype
-            and self.view.column_stride == self.kernels.itemsize
-            and width >= SURVEY_PIECE
-        )
-        cdef Py_ssize_t most = values.count if in_place else SURVEY_PIECE
-        while values.count:
-            rows, columns = Span(values.start // width, 1), Span(values.start % width, 0)
-            columns.count = min(width - columns.start, values.count, most)
-            if in_place:
-                piece = (
-                    self.view.values + rows.start * self.view.row_stride
-                    + columns.start * self.view.column_stride
-                )
-            else:
-                if columns.count == width:
-                    rows.count = min(values.count, most) // width
-                self.kernels.gather(&self.view, rows, columns, converted, columns.count)
-            self.kernels.survey(piece, rows.count * columns.count, &found)
-            values.start += rows.count * columns.count
-            values.count -= rows.count * columns.count
+        cdef Span values = span_of(task, SURVEY_TASK, self.view.n_rows * self.view.n_columns)
+        survey_values(&self.view, self.kernels, values, &found)
         self.findings[worker] = found
         return OK
 
 
-def survey(Rows rows, n_threads):
-    """Set `rows.least`, `rows.most` and `rows.whole`, and return whether every value is finite."""
-    cdef cnp.ndarray values = rows.values
-    if cnp.PyArray_NDIM(values) == 2 and abs(values.strides[0]) < abs(values.strides[1]):
-        values = values.T
-    if cnp.PyArray_IS_C_CONTIGUOUS(values):
-        values = values.reshape(1, cnp.PyArray_SIZE(values))
+cdef RowView in_memory_order(Rows rows) noexcept:
+    """The stored values as a dense array, with the longest rows that their layout allows."""
+    cdef RowView view = rows.view
+    if view.offsets:
+        view.n_rows, view.n_columns, view.offsets = 1, cnp.PyArray_SIZE(rows.values), NULL
+    elif view.n_columns == 1 or (is_column_major(rows) and view.n_rows > 1):
+        view.n_rows, view.n_columns = view.n_columns, view.n_rows
+        view.row_stride, view.column_stride = view.column_stride, view.row_stride
+    if view.row_stride == view.n_columns * view.column_stride:
+        view.n_rows, view.n_columns = 1, view.n_rows * view.n_columns
+    return view
 
+
+cdef int survey_in_tasks(
+    RowView view, const FloatKernels* kernels, Findings* found, n_threads
+) except -1:
     cdef Survey job = Survey.__new__(Survey)
     cdef Arena arena = Arena()
-    cdef int worker
-    cdef bint finite = True
-    job.view = (<Rows>Rows.dense(values)).view
-    job.kernels = float_kernels(cnp.PyArray_ITEMSIZE(values) <= 4)
-    job.n_tasks = ceil_div(cnp.PyArray_SIZE(values), SURVEY_TASK)
-    job.n_workers = count_workers(n_threads, 0.04 * cnp.PyArray_NBYTES(values))
+    cdef Py_ssize_t worker, n_values = view.n_rows * view.n_columns
+    job.view, job.kernels, job.n_tasks = view, kernels, ceil_div(n_values, SURVEY_TASK)
+    job.n_workers = count_workers(n_threads, 0.04 * n_values * kernels.itemsize)
     job.findings = <Findings*>arena.take(job.n_workers * sizeof(Findings))
     for worker in range(job.n_workers):
-        job.findings[worker] = Findings(INFINITY, 0, True, True)
+        job.findings[worker] = found[0]
     job.run()
-    rows.least, rows.most, rows.whole = INFINITY, 0, True
     for worker in range(job.n_workers):
-        rows.least = min(rows.least, job.findings[worker].least)
-        rows.most = max(rows.most, job.findings[worker].most)
-        rows.whole &= job.findings[worker].whole
-        finite &= job.findings[worker].finite
-    return finite
+        found.least = min(found.least, job.findings[worker].least)
+        found.most = max(found.most, job.findings[worker].most)
+        found.whole &= job.findings[worker].whole
+        found.finite &= job.findings[worker].finite
+    return 0
+
+
+cpdef bint survey(Rows rows, n_threads) except -1:
+    """Set `rows.least`, `rows.most` and `rows.whole`, and return whether every value is finite."""
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(rows.values)
+    if rows.view.dtype < FLOAT16 and size < 8:
+        rows.most = 1 if rows.view.dtype <= BOOL else 1LL << 8 * size
+        return True
+    cdef RowView view = in_memory_order(rows)
+    cdef Findings found = Findings(INFINITY, 0, True, True)
+    cdef Span values = Span(0, view.n_rows * view.n_columns)
+    if values.count > SURVEY_TASK:
+        survey_in_tasks(view, float_kernels(size <= 4), &found, n_threads)
+    else:
+        survey_values(&view, float_kernels(size <= 4), values, &found)
+    rows.least, rows.most, rows.whole = found.least, found.most, found.whole
+    return found.finite
 
 
 ctypedef fused Index:
@@ -189,16 +233,23 @@ ctypedef fused Index:
 cdef (Py_ssize_t, bint) check_columns_of(
     const Index* columns, const Index* offsets, Py_ssize_t n_rows, uint64_t width
 ) noexcept nogil:
-    cdef Py_ssize_t row, k
-    cdef bint outside = False, disorder = False
-    for row in range(n_rows):
-        for k in range(offsets[row], offsets[row + 1]):
-            outside |= <uint64_t>columns[k] >= width
-        for k in range(offsets[row] + 1, offsets[row + 1]):
-            disorder |= columns[k] <= columns[k - 1]
-        if outside:
-            return row, False
-    return -1, not disorder
+    """In passes over all the entries, since rows may be too short for loops of their own."""
+    cdef Py_ssize_t row, k, n_falls = 0, first = offsets[0], stop = offsets[n_rows]
+    cdef Index least = 0, most = 0
+    for k in range(first, stop):
+        least, most = min(least, columns[k]), max(most, columns[k])
+    if least < 0 or <uint64_t>most >= width:
+        for row in range(n_rows):
+            for k in range(offsets[row], offsets[row + 1]):
+                if <uint64_t>columns[k] >= width:
+                    return row, False
+    for k in range(first + 1, stop):
+        n_falls += columns[k] <= columns[k - 1]
+    for row in range(1, n_rows):  # a new row may start lower
+        k = offsets[row]
+        if first < k < offsets[row + 1]:
+            n_falls -= columns[k] <= columns[k - 1]
+    return -1, n_falls == 0
 
 
 def check_columns(Rows rows):

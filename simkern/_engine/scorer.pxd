@@ -27,6 +27,7 @@ cdef class Scorer:
     cdef Arena arena
     cdef Py_ssize_t capacity
     cdef bint whole_totals
+    cdef bint exact_sums  # in any order
     cdef bint adds_sizes
     cdef bint reads_in_place
     cdef bint multiplies_in_place

@@ -13,7 +13,7 @@ from simkern._engine.loader cimport (
     make_loader, needs_no_scaling, scale_to_one, start_dealing,
 )
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
-from simkern._engine.rows cimport get, stored_entries
+from simkern._engine.rows cimport get, is_column_major, stored_entries
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -38,12 +38,15 @@ cdef bint adds_sizes(Metric metric) noexcept:
     )
 
 
+cdef bint is_mostly_zeros(Rows rows) noexcept:
+    """Whether a row is sooner scored as a list of its entries than expanded."""
+    return rows.view.offsets and rows.view.n_columns > 16 * (rows.mean_entries() + 8)
+
+
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     cdef Scorer scorer = Scorer.__new__(Scorer)
     cdef bint exact_integers = metric.needs_exact_integers(x, y)
-    listed = listed or exact_integers or (
-        (x.view.offsets != NULL or y.view.offsets != NULL) and metric.form != SPHERE
-    )
+    listed = listed or exact_integers or is_mostly_zeros(x) or is_mostly_zeros(y)
     scorer.metric = metric
     scorer.x = make_loader(metric, x, listed, exact_integers)
     scorer.y = make_loader(metric, y, listed, exact_integers)
@@ -53,24 +56,30 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
         x.whole and y.whole and metric.form == PLAIN and not metric.terms.weights
         and metric.finish.formula != POWER and not metric.is_count()
     )
+    scorer.exact_sums = (
+        x.whole and y.whole and (metric.form == PLAIN or metric.form == UNIT)
+        and not metric.terms.weights and metric.terms.step != REAL_POWER
+        and metric.n_columns * pow(x.most + y.most, max(metric.terms.p, 2)) < 2.0**53
+    )
+    if scorer.exact_sums:
+        scorer.x.compensated = scorer.y.compensated = False
     scorer.adds_sizes = adds_sizes(metric) and not exact_integers
     scorer.reads_in_place = (
         (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
-        and not (listed or metric.terms.weights or scorer.y.compensated)
+        and not (listed or y.view.offsets or metric.terms.weights or scorer.y.compensated)
         and y.view.dtype in (FLOAT32, FLOAT64)
         and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
     )
     scorer.multiplies_in_place = (
-        (metric.form == UNIT or metric.is_dot()) and y.view.offsets != NULL
+        (metric.form == UNIT or metric.is_dot()) and listed and y.view.offsets != NULL
         and y.view.dtype in (FLOAT32, FLOAT64)
     )
-    cdef double n_entries = x.mean_entries() + y.mean_entries()
+    cdef double n_entries = x.mean_entries() + y.mean_entries() if listed else 2 * metric.n_columns
     cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
     if listed and metric.terms.step == PRODUCT:
         entry_cost = 1
-    if scorer.y.compensated:
-        entry_cost += 0.2
+    entry_cost += 0.1 * scorer.y.compensated + 0.4 * is_column_major(y)
     scorer.pair_cost = 25 + n_entries * entry_cost
     return scorer
 

@@ -12,6 +12,10 @@ cdef class Screen:
     cdef Py_ssize_t y_block
     cdef double pair_cost  # roughly, in nanoseconds
     cdef double likely_error  # as a share of what its bounds allow; 0 if it cannot say
+    cdef str method  # the corpus's name for it
+    cdef double fallback_cost  # for a pair, if a search may turn to another screen; else 0
+    cdef Py_ssize_t x_multiple  # of queries that wastes no work; 0 for that of a tile
+    cdef bint is_exact  # whether it offers only settled rows
     cdef bint nearest_first  # whether it offers rows roughly in order
     cdef bint can_mirror  # whether it can serve a collector's mirror
     cdef Py_ssize_t mirror_rows  # the most that it will be asked to, set before `allocate`

@@ -16,7 +16,7 @@ from simkern._engine.collector cimport (
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
 from simkern._engine.rows cimport Rows, span_of
-from simkern._engine.scorer cimport Scorer
+from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.screen cimport Screen, listed_screen
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
 from simkern._kernels.tables cimport Span
@@ -38,13 +38,22 @@ cdef struct Answer:
     int64_t position
 
 
+cdef double estimate_found(Scorer scorer, double radius) except -1:
+    """About how many rows a query has within the radius, if that is a good share of Y."""
+    cdef Py_ssize_t n_x = scorer.x.rows.view.n_rows, n_y = scorer.y.rows.view.n_rows
+    cdef Py_ssize_t n_pairs = <Py_ssize_t>min(<double>n_x * n_y / 128, 64), n_within = 0, i
+    cdef Desk* desk = scorer.new_desk() if n_pairs else NULL
+    for i in range(n_pairs):
+        n_within += scorer.score(desk, i * n_x // n_pairs, (i * 40_503 + 1) % n_y) <= radius
+    return max(1, (n_within - 1.0) * n_y / max(n_pairs, 1))
+
+
 cdef class Search(Job):
     """A task's steps scan chunks of its part, and then conclude its queries a few at a time.
     A second such sweep serves the queries whose limits were guessed too low."""
 
     cdef Screen screen
     cdef Screen fallback  # made once the screen has failed
-    cdef double fallback_cost  # for a pair; 0 if there is nothing to fall back on
     cdef Corpus corpus
     cdef Scorer scorer
     cdef Arena arena
@@ -117,7 +126,7 @@ cdef class Search(Job):
         cdef double allowed = INFINITY
         cdef bint failed
         if self.fallback is None:
-            if self.fallback_cost:
+            if self.screen.fallback_cost:
                 allowed = self.doubts_allowed(step + 1)
             collector.doubts_allowed = allowed if step == 0 else INFINITY
             if self.screen.scan(worker, queries, rows, collector) != OK:
@@ -135,7 +144,7 @@ cdef class Search(Job):
         cdef Screen fallback
         if self.fallback is None:
             try:
-                fallback = self.corpus.fallback(self.scorer.x.rows)
+                fallback = self.corpus.fallback(self.scorer.x.rows, self.screen.method)
                 fallback.x_block = self.screen.x_block
                 fallback.allocate(self.n_workers)
             except MemoryError:
@@ -149,7 +158,7 @@ cdef class Search(Job):
         """For a query. The limits start loose, so the screen has credit: what it would save on a
         share of the whole task, and some doubts for each neighbour wanted."""
         cdef double doubt_cost = CANDIDATE_COST + 0.35 * self.scorer.pair_cost
-        cdef double saving = (self.fallback_cost - self.screen.pair_cost) * self.chunk_rows
+        cdef double saving = (self.screen.fallback_cost - self.screen.pair_cost) * self.chunk_rows
         return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
 
     cdef void restore_own_row(self, Collector collector, Slot* slot) noexcept nogil:
@@ -164,19 +173,18 @@ cdef class Search(Job):
         bint include_self, Rows allowed, n_threads,
     ) except -1:
         cdef Collector collector
+        cdef double n_found = k
         cdef int worker
         self.n_x, self.n_y = x.view.n_rows, corpus.rows.view.n_rows
         self.k = min(k, self.n_y)
-        self.arena = Arena()
+        self.scorer, self.arena = corpus.scorer(x), Arena.__new__(Arena)
         if allowed is not None and allowed.view.offsets:
-            self.scorer = corpus.scorer(x)
             self.screen = listed_screen(allowed, self.scorer.pair_cost)
             allowed = None
         else:
-            self.screen = corpus.screen(x, n_threads)
-            self.scorer = corpus.scorer(x)  # which may use what was built for the screen
-            self.corpus, self.fallback_cost = corpus, corpus.fallback_cost(x)
-        self.divide(include_self, n_threads)
+            n_found = self.k or estimate_found(self.scorer, radius)
+            self.corpus, self.screen = corpus, corpus.screen(self.scorer, n_found, n_threads)
+        self.divide(min(n_found, self.n_y), include_self, n_threads)
         self.screen.allocate(self.n_workers)
 
         self.collector_list = []
@@ -187,15 +195,18 @@ cdef class Search(Job):
             )
             collector.self_search, collector.include_self = self_search, include_self
             collector.likely_error = self.screen.likely_error
+            collector.all_settled = self.screen.is_exact
             collector.allowed = NULL if allowed is None else &allowed.view
             self.collector_list.append(collector)
             self.collectors[worker] = <PyObject*>collector
         return 0
 
-    cdef int divide(self, bint include_self, n_threads) except -1:
+    cdef int divide(self, double n_found, bint include_self, n_threads) except -1:
         cdef Screen screen = self.screen
         cdef double scan_cost = screen.pair_cost * self.n_y
-        cdef double answer_cost = (self.k + 1) * (self.scorer.pair_cost + 4 * CANDIDATE_COST)
+        cdef double answer_cost = (n_found + 1) * (
+            CANDIDATE_COST if screen.is_exact else self.scorer.pair_cost + 4 * CANDIDATE_COST
+        )
         # A few queries wait for memory, which costs as much as several more would.
         cdef double cost = (self.n_x + 5) * scan_cost + self.n_x * answer_cost
         self.n_workers = count_workers(n_threads, cost)
@@ -205,13 +216,18 @@ cdef class Search(Job):
         )
         if not self.k and screen.y_block >= self.n_y > 1 << 16:  # a step may list all of Y for each
             x_block = min(x_block, 4)
-        cdef Py_ssize_t n_blocks = ceil_div(self.n_x, x_block)
+        cdef Py_ssize_t n_blocks = ceil_div(self.n_x, x_block), multiple = screen.x_multiple or 6
+        # Each part finds its own neighbours, so parts only pay if scanning is most of the work.
+        cdef bint has_parts = (
+            self.n_x < 24 * self.n_workers and screen.y_block < self.n_y and not include_self
+            and (self.n_x < 2 * self.n_workers or not self.k or scan_cost > 4 * answer_cost)
+        )
         self.n_parts = 1
-        if self.n_x >= 24 * self.n_workers or screen.y_block >= self.n_y or include_self:
+        if not has_parts:
             n_blocks = round_up(n_blocks, self.n_workers)
         elif n_blocks < self.n_workers:
             self.n_parts = min(self.n_workers, ceil_div(self.n_y, screen.y_block))
-        screen.x_block = min(x_block, round_up(ceil_div(self.n_x, n_blocks), 6), self.n_x)
+        screen.x_block = min(x_block, round_up(ceil_div(self.n_x, n_blocks), multiple), self.n_x)
         self.n_tasks = ceil_div(self.n_x, screen.x_block) * self.n_parts
         self.n_workers = min(self.n_workers, self.n_tasks)
 
@@ -221,7 +237,7 @@ cdef class Search(Job):
         )
         self.n_chunks = ceil_div(self.n_y, self.chunk_rows * self.n_parts)
         self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks)
-        while math.gcd(self.chunk_stride, self.n_chunks) != 1:
+        while self.n_chunks > 2 and math.gcd(self.chunk_stride, self.n_chunks) != 1:
             self.chunk_stride += 1
         self.expects = self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8
         self.n_sweeps = 2 if self.expects or (self.k and screen.likely_error) else 1
@@ -249,15 +265,18 @@ def nearest(
     case every stored entry is allowed. No neighbour lies beyond `radius`.
     """
     cdef Nearest job = Nearest.__new__(Nearest)
-    if not (len(x) and len(corpus.rows)):
+    if not (x.view.n_rows and corpus.rows.view.n_rows):
         return []
     job.plan(corpus, x, k, radius, self_search, include_self, allowed, n_threads)
-    distances = np.empty((job.n_parts, job.n_x, k))
-    positions = np.empty((job.n_parts, job.n_x, k), np.int64)
+    cdef cnp.npy_intp shape[3]
+    cdef int is_whole = job.n_parts == 1
+    shape[:] = [job.n_parts, job.n_x, k]
+    distances = cnp.PyArray_EMPTY(3 - is_whole, &shape[is_whole], cnp.NPY_FLOAT64, 0)
+    positions = cnp.PyArray_EMPTY(3 - is_whole, &shape[is_whole], cnp.NPY_INT64, 0)
     job.distances, job.width = <double*>cnp.PyArray_DATA(distances), k
     job.positions = <int64_t*>cnp.PyArray_DATA(positions)
     job.run(progress)
-    return [(distances[part], positions[part]) for part in range(job.n_parts)]
+    return [(distances, positions)] if is_whole else list(zip(distances, positions))
 
 
 cdef class Within(Search):
@@ -313,7 +332,7 @@ def within(
     """Each part's (distances, positions, offsets). The rest is as for `nearest`."""
     cdef Within job = Within.__new__(Within)
     cdef Gather gather = Gather.__new__(Gather)
-    if not (len(x) and len(corpus.rows)):
+    if not (x.view.n_rows and corpus.rows.view.n_rows):
         return []
     job.plan(corpus, x, 0, radius, self_search, include_self, allowed, n_threads)
     counts = np.zeros((job.n_parts, job.n_x + 1), np.int64)

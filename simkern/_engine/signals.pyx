@@ -69,28 +69,26 @@ cdef class Blend(Corpus):
 
     cdef Scorer scorer(self, Rows x):
         cdef BlendScorer scorer = BlendScorer.__new__(BlendScorer)
-        cdef Scorer text = make_scorer(self.metric, x, self.rows)
+        cdef Scorer text = make_scorer(self.metric, x, self.rows, True)
         scorer.blend, scorer.text, scorer.arena = self, text, text.arena
         scorer.metric, scorer.x, scorer.y = text.metric, text.x, text.y
         scorer.pair_cost = 2 * text.pair_cost
         if self.history is not None:
-            scorer.history = make_scorer(self.metric, self.history, self.rows)
+            scorer.history = make_scorer(self.metric, self.history, self.rows, True)
         return scorer
 
-    cdef Screen screen(self, Rows x, n_threads):
+    cdef Screen screen(self, Scorer scorer, double k, n_threads):
+        cdef Rows x = scorer.x.rows
         cdef BlendScreen screen = BlendScreen.__new__(BlendScreen)
         if "float32 postings" not in self.built:
             self.built["float32 postings"] = build_postings(self.metric, self.rows, True, n_threads)
-        screen.blend, screen.scorer = self, self.scorer(x)
+        screen.blend, screen.scorer = self, scorer
         screen.postings, screen.arena = self.built["float32 postings"], Arena()
         screen.metric, screen.kernels = self.metric, screen.postings.kernels
         screen.x_block, screen.y_block = 256, screen.postings.block_rows
         screen.pair_cost = 1 + overlap_pair_cost(self.metric, x, self.rows)
         screen.scale = max([fabs(weight) for weight in self.weights]) or 1
         return screen
-
-    cdef double fallback_cost(self, Rows x) except -1:
-        return 0  # no other screen knows the signals
 
     cdef inline void locate(self, Py_ssize_t i, Py_ssize_t j, double* values) noexcept nogil:
         """Write the signals that need no text."""

@@ -36,10 +36,12 @@ cdef extern from "<time.h>" nogil:
 
 cdef double WAVE_SECONDS = 0.05
 # Waking a thread takes some microseconds, so each must have several times that to do.
-cdef double NANOSECONDS_PER_WORKER = 30_000 if HAS_OPENMP else 300_000
+cdef double NANOSECONDS_PER_WORKER = 12_000 if HAS_OPENMP else 300_000
 cdef int MAX_THREADS = 4096
 
 OPENMP = bool(HAS_OPENMP)
+
+cdef list timings = None
 
 
 def default_threads():
@@ -53,7 +55,9 @@ cpdef int count_workers(object n_threads, double nanoseconds) except -1:
     """Check `n_threads`, and return how many to use for work of about this duration."""
     cdef double worthwhile = nanoseconds / NANOSECONDS_PER_WORKER
     if n_threads is not None:
-        if not isinstance(n_threads, Integral) or isinstance(n_threads, bool):
+        if type(n_threads) is not int and (
+            not isinstance(n_threads, Integral) or isinstance(n_threads, bool)
+        ):
             raise TypeError(f"n_threads must be an integer or None, not {n_threads!r}")
         if not 1 <= n_threads <= MAX_THREADS:
             raise ValueError(f"n_threads must be from 1 to {MAX_THREADS}, not {n_threads}")
@@ -80,6 +84,8 @@ cdef class Job:
 
     cdef int run(self, bint progress=False) except -1:
         cdef int n_workers = max(1, min(self.n_workers, self.n_tasks))
+        if timings is not None:
+            return run_timed(self, n_workers)
         if HAS_OPENMP and n_workers > 1:
             prepare_team(n_workers)
         self.cursors = <Cursor*>PyMem_Calloc(n_workers, sizeof(Cursor))
@@ -97,6 +103,27 @@ cdef class Job:
         finally:
             PyMem_Free(self.cursors)
         return 0
+
+
+def time_tasks(list log):
+    """For benchmarks: until this is called with None, run every job on the calling thread, and
+    append to `log` its number of workers and the seconds of each of its tasks."""
+    global timings
+    timings = log
+
+
+cdef int run_timed(Job job, int n_workers) except -1:
+    cdef Py_ssize_t task, step
+    cdef double start
+    cdef list durations = []
+    for task in range(job.n_tasks):
+        start = seconds()
+        for step in range(job.n_steps(task)):
+            if job.step(task % n_workers, task, step) != OK:
+                raise MemoryError
+        durations.append(seconds() - start)
+    timings.append((n_workers, durations))
+    return 0
 
 
 def with_progress(items, bint progress, **options):

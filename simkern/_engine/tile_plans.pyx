@@ -43,7 +43,7 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
         if purpose == SEARCH or counts_fit:
             narrow = (single or counts_fit) and metric.suits_float32(x, y)
         else:  # the values of X must not decide; its rows beyond Y's range become suspects
-            narrow = single and x.dtype.char in "?bBhHef" and metric.suits_float32(y, y)
+            narrow = single and is_exact_in_float32(x) and metric.suits_float32(y, y)
         use_numbers(tiles, narrow, single, purpose, n_threads)
 
     if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
@@ -90,6 +90,10 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
         tiles.covered = x_words.terms
     tiles.choose_sizes(purpose)
     return tiles
+
+
+cdef bint is_exact_in_float32(Rows rows) noexcept:
+    return rows.view.dtype not in (INT32, UINT32, INT64, UINT64, FLOAT64)
 
 
 cdef Tiles new_tiles(Metric metric, Rows x, Rows y):

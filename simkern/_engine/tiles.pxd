@@ -42,6 +42,7 @@ cdef class Tiles(Blocks):
     cdef Finish finish
     cdef Sample sample  # whose centre is taken from every row, if any
     cdef object weights
+    cdef Py_ssize_t y_piece  # of a block, whose panels fit the L2 cache
     cdef bint has_terms
     cdef bint sums_are_results
 

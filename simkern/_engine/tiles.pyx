@@ -55,7 +55,11 @@ cdef class Tiles(Blocks):
         self.y_block = clamp(y_rows // panel * panel, panel, round_up(self.y.view.n_rows, panel))
         self.x_strip = max(sums // self.y_block // lanes.tile_rows, 1) * lanes.tile_rows
         self.x_block = min(8192 if self.x_packer.in_place else X_BLOCK_BYTES // row_bytes, 8192)
-        if width > SEGMENT:  # every strip packs anew, so make it tall, but keep a step short
+        self.y_piece = self.y_block
+        if width > SEGMENT:  # every strip packs anew, so make it large, but keep a step short
+            if not self.x_packer.in_place:
+                y_rows = min(self.x.view.n_rows, self.y.view.n_rows // 2, 128)
+                self.y_block *= max(y_rows // self.y_piece, 1)
             self.x_block = self.x_strip = lanes.tile_rows * clamp(
                 <Py_ssize_t>(2e7 / (self.pair_cost * self.y_block * lanes.tile_rows)), 1, 64
             )
@@ -133,6 +137,8 @@ cdef class Tiles(Blocks):
         cdef Terms terms = self.terms
         cdef Block* results = &scores.block
         cdef Span columns
+        cdef Py_ssize_t j
+        cdef Block piece
         if self.sums_are_results and results.values and not (worker.totals or worker.results):
             sums = results[0]
         if self.x_packer.take(worker.x.packing, x_block):
@@ -149,7 +155,14 @@ cdef class Tiles(Blocks):
             strip.n_rows = x_strip.count
             if terms.weights:
                 terms.weights = <const char*>self.terms.weights + columns.start * size
-            self.tile(&terms, &strip, worker.panels, &sums, scores.destination)
+            for j from 0 <= j < y_block.count by self.y_piece:
+                piece = sums
+                piece.values = <char*>sums.values + j * size
+                piece.n_columns = min(self.y_piece, y_block.count - j)
+                self.tile(
+                    &terms, &strip, <char*>worker.panels + j * strip.n_columns * size, &piece,
+                    scores.destination,
+                )
             if worker.totals:
                 lanes.merge(terms.step, &sums, worker.totals, <char*>worker.totals + n_bytes)
         if worker.totals:

@@ -10,6 +10,7 @@ include "pack.pxi"
 include "steps.pxi"
 include "tile.pxi"
 include "sums.pxi"
+include "lanes.pxi"
 include "finish.pxi"
 include "sift.pxi"
 include "overlap.pxi"
@@ -21,8 +22,10 @@ cdef FloatKernels kernels = FloatKernels(
     tile_rows=TILE_ROWS,
     panel_rows=PANEL_ROWS,
     gather=gather,
+    gather_columns=gather_columns,
     transpose=transpose,
     transform=transform,
+    rescale=rescale,
     survey=survey,
     tile=tile,
     merge=merge,
@@ -30,8 +33,12 @@ cdef FloatKernels kernels = FloatKernels(
     overlap=overlap,
     reduce=reduce,
     reduce_stored=reduce_stored,
+    reduce_rows=reduce_rows,
+    reduce_lanes=reduce_lanes,
+    keep_least=keep_least,
     finish=finish,
     sift=sift,
+    bound_rank=bound_rank,
     reach=reach,
 )
 table = PyCapsule_New(&kernels, NULL, NULL)

@@ -1,11 +1,17 @@
-# Moving numbers into the layouts that the other kernels read. Only `gather` sees input dtypes.
+# Moving numbers into the layouts that the other kernels read. Only gathering sees input dtypes.
 # Nothing here reads or writes beyond the elements that it is asked for.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 )
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
+
+
+cdef enum:
+    TURNED_ROWS = 128  # of the pieces in which a layout is transposed
+    TURNED_COLUMNS = 32
 
 
 cdef struct Flag:
@@ -66,75 +72,157 @@ cdef inline Py_ssize_t first_entry_from(
     return low
 
 
-cdef void gather_stored(
-    const Stored* values, const RowView* view, Span rows, Span columns, real* out, Py_ssize_t stride
+# Where gathered numbers go. One of the two strides is 1.
+cdef struct Target:
+    real* values
+    Py_ssize_t down
+    Py_ssize_t across
+
+
+cdef void scatter_entries(
+    const Stored* values, const RowView* view, Span rows, Span columns, Target out
 ) noexcept nogil:
-    cdef Py_ssize_t step = view.column_stride // <Py_ssize_t>sizeof(Stored)
-    cdef Py_ssize_t row, k, column
-    cdef const Stored* source
-    for row in range(rows.start, rows.start + rows.count):
-        if view.offsets:
-            memset(out, 0, columns.count * sizeof(real))
-            for k in range(first_entry_from(view, row, columns.start), csr_offset(view, row + 1)):
-                column = csr_column(view, k) - columns.start
-                if column >= columns.count:
-                    break
-                out[column] = as_real(values + k * step)
+    cdef Py_ssize_t step = view.column_stride // <Py_ssize_t>sizeof(Stored), i, k, column
+    cdef Py_ssize_t n_runs = rows.count, length = columns.count, stride = out.down
+    if out.across != 1:
+        n_runs, length, stride = length, n_runs, out.across
+    if stride == length:
+        n_runs, length = 1, n_runs * length
+    for i in range(n_runs):
+        memset(out.values + i * stride, 0, length * sizeof(real))
+    for i in range(rows.count):
+        for k in range(
+            first_entry_from(view, rows.start + i, columns.start),
+            csr_offset(view, rows.start + i + 1),
+        ):
+            column = csr_column(view, k) - columns.start
+            if column >= columns.count:
+                break
+            out.values[i * out.down + column * out.across] = as_real(values + k * step)
+
+
+cdef void convert_runs(
+    const Stored* source, Py_ssize_t down, Py_ssize_t step, const Block* out
+) noexcept nogil:
+    """Fill the block row by row, from rows that are `down` apart."""
+    cdef Py_ssize_t i, k, first, lane, n = out.n_columns
+    cdef real lanes[LANES]
+    cdef real* row = <real*>out.values
+    for i in range(out.n_rows):
+        if step == 1 and LANES <= n <= 8 * LANES:  # the last vector overlaps, so there is no edge
+            for k from 0 <= k < n by LANES:
+                first = min(k, n - LANES)
+                for lane in range(LANES):
+                    lanes[lane] = as_real(source + i * down + first + lane)
+                v_store(row + first, v_load(lanes))
+        elif step == 1:
+            for k in range(n):
+                row[k] = as_real(source + i * down + k)
+        elif step == 2:  # which the compiler can still turn into vectors
+            for k in range(n):
+                row[k] = as_real(source + i * down + 2 * k)
         else:
-            source = <const Stored*>(view.values + row * view.row_stride) + columns.start * step
-            if step == 1:
-                for k in range(columns.count):
-                    out[k] = as_real(source + k)
-            else:
-                for k in range(columns.count):
-                    out[k] = as_real(source + k * step)
-        out += stride
+            for k in range(n):
+                row[k] = as_real(source + i * down + k * step)
+        row += out.stride
 
 
-cdef void gather_bits(
-    const RowView* view, Span rows, Span columns, real* out, Py_ssize_t stride
+cdef void convert_dense(
+    const Stored* source, Py_ssize_t down, Py_ssize_t step, Block out
 ) noexcept nogil:
+    """Fill the block, reading the source along whichever way it has long runs."""
+    cdef real turned[TURNED_COLUMNS * TURNED_ROWS]
+    cdef Py_ssize_t i, k
+    cdef Block part
+    if down == out.n_columns * step and out.stride == out.n_columns:
+        out.n_rows, out.n_columns = 1, out.n_rows * out.n_columns
+    cdef bint across = llabs(down) < llabs(step) and min(out.n_rows, out.n_columns) >= LANES
+    if not (across or (out.n_columns < 6 and out.n_rows >= 16)):
+        convert_runs(source, down, step, &out)
+        return
+    for i from 0 <= i < out.n_rows by TURNED_ROWS:
+        for k from 0 <= k < out.n_columns by TURNED_COLUMNS:
+            part = Block(
+                &turned[0], TURNED_ROWS, min(out.n_columns - k, <Py_ssize_t>TURNED_COLUMNS),
+                min(out.n_rows - i, <Py_ssize_t>TURNED_ROWS),
+            )
+            if Stored is float or Stored is double:
+                if sizeof(Stored) == sizeof(real) and down == 1:
+                    part.values, part.stride = <void*>(source + i + k * step), step
+            if part.values == <void*>turned:
+                convert_runs(source + i * down + k * step, step, down, &part)
+            transpose(&part, <real*>out.values + i * out.stride + k, out.stride)
+
+
+cdef inline void gather_stored(
+    const Stored* values, const RowView* view, Span rows, Span columns, Target out
+) noexcept nogil:
+    cdef Py_ssize_t down = view.row_stride // <Py_ssize_t>sizeof(Stored)
+    cdef Py_ssize_t step = view.column_stride // <Py_ssize_t>sizeof(Stored)
+    cdef Block block = Block(out.values, out.down, rows.count, columns.count)
+    if view.offsets:
+        scatter_entries(values, view, rows, columns, out)
+        return
+    values += rows.start * down + columns.start * step
+    if out.across != 1:
+        down, step, block = step, down, Block(out.values, out.across, columns.count, rows.count)
+    convert_dense(values, down, step, block)
+
+
+cdef void gather_bits(const RowView* view, Span rows, Span columns, Target out) noexcept nogil:
     cdef Py_ssize_t row, k, column
     cdef const char* source
     for row in range(rows.count):
         source = view.values + (rows.start + row) * view.row_stride
         for k in range(columns.count):
             column = columns.start + k
-            out[row * stride + k] = source[(column >> 3) * view.column_stride] >> (~column & 7) & 1
+            out.values[row * out.down + k * out.across] = (
+                source[(column >> 3) * view.column_stride] >> (~column & 7) & 1
+            )
+
+
+cdef void gather_into(const RowView* view, Span rows, Span columns, Target out) noexcept nogil:
+    cdef const char* values = view.values
+    if view.dtype == FLOAT32:
+        gather_stored(<const float*>values, view, rows, columns, out)
+    elif view.dtype == FLOAT64:
+        gather_stored(<const double*>values, view, rows, columns, out)
+    elif view.dtype == FLOAT16:
+        gather_stored(<const Half*>values, view, rows, columns, out)
+    elif view.dtype == BOOL:
+        gather_stored(<const Flag*>values, view, rows, columns, out)
+    elif view.dtype == INT8:
+        gather_stored(<const int8_t*>values, view, rows, columns, out)
+    elif view.dtype == INT16:
+        gather_stored(<const int16_t*>values, view, rows, columns, out)
+    elif view.dtype == INT32:
+        gather_stored(<const int32_t*>values, view, rows, columns, out)
+    elif view.dtype == INT64:
+        gather_stored(<const int64_t*>values, view, rows, columns, out)
+    elif view.dtype == UINT8:
+        gather_stored(<const uint8_t*>values, view, rows, columns, out)
+    elif view.dtype == UINT16:
+        gather_stored(<const uint16_t*>values, view, rows, columns, out)
+    elif view.dtype == UINT32:
+        gather_stored(<const uint32_t*>values, view, rows, columns, out)
+    elif view.dtype == UINT64:
+        gather_stored(<const uint64_t*>values, view, rows, columns, out)
+    else:
+        gather_bits(view, rows, columns, out)
 
 
 cdef void gather(
-    const RowView* view, Span rows, Span columns, void* destination, Py_ssize_t stride
+    const RowView* view, Span rows, Span columns, void* out, Py_ssize_t stride
 ) noexcept nogil:
     """Write a rectangle of any input as dense rows of reals."""
-    cdef real* out = <real*>destination
-    cdef const char* values = view.values
-    if view.dtype == FLOAT32:
-        gather_stored(<const float*>values, view, rows, columns, out, stride)
-    elif view.dtype == FLOAT64:
-        gather_stored(<const double*>values, view, rows, columns, out, stride)
-    elif view.dtype == FLOAT16:
-        gather_stored(<const Half*>values, view, rows, columns, out, stride)
-    elif view.dtype == BOOL:
-        gather_stored(<const Flag*>values, view, rows, columns, out, stride)
-    elif view.dtype == INT8:
-        gather_stored(<const int8_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == INT16:
-        gather_stored(<const int16_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == INT32:
-        gather_stored(<const int32_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == INT64:
-        gather_stored(<const int64_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == UINT8:
-        gather_stored(<const uint8_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == UINT16:
-        gather_stored(<const uint16_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == UINT32:
-        gather_stored(<const uint32_t*>values, view, rows, columns, out, stride)
-    elif view.dtype == UINT64:
-        gather_stored(<const uint64_t*>values, view, rows, columns, out, stride)
-    else:
-        gather_bits(view, rows, columns, out, stride)
+    gather_into(view, rows, columns, Target(<real*>out, stride, 1))
+
+
+cdef void gather_columns(
+    const RowView* view, Span rows, Span columns, void* out, Py_ssize_t stride
+) noexcept nogil:
+    """The same, column after column."""
+    gather_into(view, rows, columns, Target(<real*>out, 1, stride))
 
 
 cdef inline void transpose_square(
@@ -164,8 +252,12 @@ cdef void transpose(const Block* block, void* destination, Py_ssize_t out_stride
     cdef real* out = <real*>destination
     cdef Py_ssize_t stride = block.stride, n_rows = block.n_rows, n_columns = block.n_columns
     cdef Py_ssize_t i, k, row, column
-    if n_rows < LANES or n_columns < LANES:
-        for k in range(n_columns):
+    if n_rows < LANES or n_columns < LANES:  # the longer way innermost, in runs that stay in cache
+        for column from 0 <= column < (n_columns if n_rows < n_columns else 0) by 32:
+            for i in range(n_rows):
+                for k in range(column, min(column + 32, n_columns)):
+                    out[k * out_stride + i] = source[i * stride + k]
+        for k in range(0 if n_rows < n_columns else n_columns):
             for i in range(n_rows):
                 out[k * out_stride + i] = source[i * stride + k]
         return
@@ -207,6 +299,21 @@ cdef double transform(
     for k in range(4):
         squares[k] += squares[k + 4]
     return (squares[0] + squares[2]) + (squares[1] + squares[3])
+
+
+cdef void rescale(
+    const Affine* affines, const Block* rows, void* destination, Py_ssize_t stride
+) noexcept nogil:
+    """Write float64 rows, each after its own transformation."""
+    cdef const double* row = <const double*>rows.values
+    cdef real* out = <real*>destination
+    cdef Py_ssize_t i, k, n = rows.n_columns
+    cdef Affine affine
+    for i in range(rows.n_rows):
+        affine = affines[i]
+        for k in range(n):
+            out[k] = <real>((row[k] - affine.pivot - affine.mean) * affine.scale)
+        row, out = row + rows.stride, out + stride
 
 
 cdef void survey(const void* source, Py_ssize_t n, Findings* found) noexcept nogil:

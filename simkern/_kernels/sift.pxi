@@ -68,3 +68,23 @@ cdef Py_ssize_t sift(
         start += PANEL_ROWS
     rest[0] = Span(start, stop - start)
     return count
+
+
+cdef double bound_rank(const void* row, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """A value that at least k <= MOST_RANKED of n sums do not exceed, and not many more; or
+    infinity. It is the k-th among the minima of about 2 k groups."""
+    cdef real minima[2 * MOST_RANKED]
+    cdef Py_ssize_t i, j, n_below, n_groups = (2 * k + LANES - 1) // LANES * LANES
+    cdef real bound = INFINITY
+    cdef vec least
+    for i from 0 <= i < n_groups by LANES:
+        least = v_splat(INFINITY)
+        for j from i <= j <= n - LANES by n_groups:
+            least = v_min(v_load(<const real*>row + j), least)
+        v_store(minima + i, least)
+    for i in range(n_groups):
+        n_below = 0
+        for j from 0 <= j < n_groups by LANES:
+            n_below += count_bits(v_mask_bits(v_not_less(v_splat(minima[i]), v_load(minima + j))))
+        bound = min(bound, minima[i] if n_below >= k else <real>INFINITY)
+    return bound

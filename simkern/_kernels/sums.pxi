@@ -182,6 +182,25 @@ cdef double reduce_stored(
     return reduce_stored_as(False, step, <const real*>x, y, n, squares)
 
 
+cdef inline void reduce_rows_as(
+    bint narrow, Step step, const real* x, const RowView* y, Span rows, real* sums, double* squares
+) noexcept nogil:
+    cdef const char* first = y.values + rows.start * y.row_stride
+    cdef Py_ssize_t j, stride = y.row_stride, n = y.n_columns
+    for j in range(rows.count):
+        sums[j] = reduce_stored_as(narrow, step, x, first + j * stride, n, squares + j)
+
+
+cdef void reduce_rows(
+    Step step, const void* x, const RowView* y, Span rows, void* sums, double* squares
+) noexcept nogil:
+    """`reduce_stored` for each of some rows."""
+    if y.dtype == FLOAT32 and sizeof(real) == 8:
+        reduce_rows_as(True, step, <const real*>x, y, rows, <real*>sums, squares)
+    else:
+        reduce_rows_as(False, step, <const real*>x, y, rows, <real*>sums, squares)
+
+
 cdef inline uint32_t reach_step(
     Step step, const Terms* terms, const real* x, const real* lows, const real* highs,
     Py_ssize_t n, real limit, real* out,

@@ -193,6 +193,17 @@ cdef struct SharedColumns:
     const void* dense_lengths  # the same for each row of the block
 
 
+# Rows for the scorer's sums, with one of X in each lane.
+cdef struct Batch:
+    Terms terms
+    bint compensated
+    bint paired  # whether each row of X meets only its own of Y, which is then laid out as X is
+    Block x  # transposed
+    Block y
+    const void* x_sizes  # each row's total against itself for products, else zeros; or NULL
+    const void* y_sizes
+
+
 cdef struct Findings:
     double least  # of the magnitudes that are not zero
     double most
@@ -210,6 +221,7 @@ cdef enum:
     FAN_OUT = 16  # the boxes or rows in a node of a tree
     SIFT_BATCH = 6  # `sift` stops after the panel in which it has found this many
     MOST_PICKED = SIFT_BATCH + MAX_PANEL_ROWS
+    MOST_RANKED = 32  # by `bound_rank`
     SCREEN_BATCH = 6  # `screen` stops once it has found hits in this many rows of tiles
     FIXED_POINT_LENGTH = 0x7fff0000  # the longest row that `fix_point` takes, in the 1-norm
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
@@ -238,8 +250,10 @@ cdef struct FloatKernels:
     Py_ssize_t tile_rows
     Py_ssize_t panel_rows
     void (*gather)(const RowView*, Span rows, Span columns, void* out, Py_ssize_t) noexcept nogil
+    void (*gather_columns)(const RowView*, Span, Span columns, void*, Py_ssize_t) noexcept nogil
     void (*transpose)(const Block* source, void* out, Py_ssize_t out_stride) noexcept nogil
     double (*transform)(const Affine*, Frame, const double*, Py_ssize_t n, void* out) noexcept nogil
+    void (*rescale)(const Affine*, const Block* rows, void* out, Py_ssize_t) noexcept nogil
     void (*survey)(const void* values, Py_ssize_t n, Findings*) noexcept nogil
     Tile tile
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
@@ -251,8 +265,14 @@ cdef struct FloatKernels:
     double (*reduce_stored)(
         Step, const void* x, const void* y, Dtype, Py_ssize_t n, double* squares
     ) noexcept nogil
+    void (*reduce_rows)(
+        Step, const void* x, const RowView* y, Span rows, void* sums, double* squares
+    ) noexcept nogil
+    void (*reduce_lanes)(const Batch*, const Block* totals) noexcept nogil
+    void (*keep_least)(const Block*, Py_ssize_t k, const void* bars, void*, void*) noexcept nogil
     bint (*finish)(const Finish*, const Block* sums, const Block* results) noexcept nogil
     Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, Picked*) noexcept nogil
+    double (*bound_rank)(const void* sums, Py_ssize_t n, Py_ssize_t k) noexcept nogil
     uint32_t (*reach)(
         const Terms*, const void* x, const void* lows, const void* highs, Py_ssize_t n,
         double limit, void* totals,

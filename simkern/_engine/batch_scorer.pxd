@@ -1,0 +1,42 @@
+from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
+from simkern._engine.packer cimport Packer, Packing
+from simkern._engine.rows cimport Rows
+from simkern._engine.scorer cimport Scorer
+from simkern._kernels.tables cimport Batch, Block, FloatKernels, Span
+
+
+cdef enum:
+    MOST_ROWS = 256  # in a block
+
+
+# One worker's rows.
+cdef struct Bench:
+    Batch batch
+    Span x_rows
+    Packing* y_packing
+    double* distances
+
+
+cdef class BatchScorer:
+    cdef Metric metric
+    cdef Rows x
+    cdef Rows y
+    cdef Packer y_packer  # None for paired rows
+    cdef const FloatKernels* kernels
+    cdef Arena arena
+    cdef bint compensated
+    cdef bint has_sizes
+    cdef const double* zeros
+    cdef Py_ssize_t x_block
+    cdef Py_ssize_t y_block
+
+    cdef Bench* new_bench(self) except NULL
+    cdef void take(self, Bench* bench, Span x_rows, Span y_rows) noexcept nogil
+    cdef Block score_vector(self, Bench* bench, Py_ssize_t first) noexcept nogil
+    cdef Block score_pairs(self, Bench* bench, Span rows) noexcept nogil
+
+
+cdef bint suits_batches(Metric metric, Rows x, Rows y) noexcept
+cdef double batch_pair_cost(Scorer scorer) noexcept
+cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired)

@@ -1,0 +1,144 @@
+"""The exact scorer's distances, to the bit, for blocks of rows at a time.
+
+With a row of X in each lane of a vector, a pair costs its arithmetic and nothing else. That suits
+narrow rows, and searches that would score much of Y anyway. It takes only rows whose sums are sure
+to stay in range; the scorer itself takes any.
+"""
+
+from simkern._engine.memory cimport clamp, round_up
+from simkern._engine.metric cimport PLAIN, UNIT
+from simkern._engine.packer cimport make_packer
+from simkern._kernels.tables cimport *
+
+cdef enum:
+    BLOCK_BYTES = 256 << 10  # of each side, for the L2 cache
+    PAIRED_BYTES = 12 << 10  # for the L1 cache
+
+
+cdef bint suits_batches(Metric metric, Rows x, Rows y) noexcept:
+    return (
+        (metric.form == PLAIN or metric.form == UNIT)
+        and metric.terms.step != REAL_POWER
+        and 0 < metric.n_columns <= 1 << 15  # a vector of wider rows would take too much room
+        and not (metric.terms.weights or metric.needs_exact_integers(x, y))
+        and metric.stays_in_range(x, y)
+    )
+
+
+cdef double batch_pair_cost(Scorer scorer) noexcept:
+    """Rough nanoseconds, if every lane is in use."""
+    cdef Metric metric = scorer.metric
+    cdef Step step = metric.terms.step
+    cdef Formula formula = metric.finish.formula
+    cdef double column = 0.3 if step == PRODUCT else 1.5 if formula == POWER else 0.6
+    cdef double finish = 9 if formula == ANGULAR else 5 if formula == SQUARE_ROOT else 2
+    column += 2 * scorer.x.compensated + (metric.n_columns > 4096)  # beyond the L2 cache
+    return 15 * (formula == POWER) + (
+        (finish + column * metric.n_columns) / max(scorer.kernels.n_lanes, 2)
+    )
+
+
+cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired):
+    cdef BatchScorer self = BatchScorer.__new__(BatchScorer)
+    cdef Py_ssize_t width = scorer.metric.n_columns, n_lanes = scorer.kernels.n_lanes
+    cdef Py_ssize_t n_rows = (PAIRED_BYTES if paired else BLOCK_BYTES) // (8 * width)
+    self.metric, self.x, self.y = scorer.metric, scorer.x.rows, scorer.y.rows
+    self.kernels, self.arena, self.compensated = scorer.kernels, Arena.__new__(Arena), scorer.x.compensated
+    self.has_sizes = self.metric.is_angular() or (scorer.adds_sizes and not scorer.exact_sums)
+    if self.has_sizes:
+        self.zeros = <double*>self.arena.zeros(max(width, <Py_ssize_t>MOST_ROWS) * sizeof(double))
+    self.x_block = clamp(n_rows // n_lanes * n_lanes, n_lanes, MOST_ROWS)
+    self.y_block = min(clamp(n_rows // 4 * 4, 4, MOST_ROWS), self.y.view.n_rows)
+    if not paired:
+        self.y_packer = make_packer(self.y, self.kernels, width)
+    return self
+
+
+cdef class BatchScorer:
+    """A consumer may lower `x_block` before it asks for a bench."""
+
+    cdef Bench* new_bench(self) except NULL:
+        cdef Bench* bench = <Bench*>self.arena.zeros(sizeof(Bench))
+        cdef Batch* batch = &bench.batch
+        cdef Py_ssize_t width = self.metric.n_columns, n_lanes = self.kernels.n_lanes
+        # An odd number of vectors spreads the columns over the cache's sets.
+        cdef Py_ssize_t stride = round_up(self.x_block, n_lanes) | n_lanes
+        batch.terms, batch.compensated = self.metric.terms, self.compensated
+        batch.x = Block(self.arena.zeros(width * stride * sizeof(double)), stride, width, 0)
+        batch.paired = self.y_packer is None
+        if batch.paired:
+            batch.y = Block(self.arena.zeros(width * stride * sizeof(double)), stride, width, 0)
+        else:
+            bench.y_packing = self.y_packer.new_packing(self.y_block, self.y_block)
+        if self.has_sizes:
+            batch.x_sizes = self.arena.take(stride * sizeof(double))
+            batch.y_sizes = self.arena.take(max(stride, self.y_block) * sizeof(double))
+        bench.distances = <double*>self.arena.take(max(stride, self.y_block * n_lanes) * 8)
+        return bench
+
+    cdef void take(self, Bench* bench, Span x_rows, Span y_rows) noexcept nogil:
+        """Up to a block of each side, of which one that is there already costs nothing."""
+        cdef Batch* batch = &bench.batch
+        cdef Py_ssize_t j, width = self.metric.n_columns
+        cdef const double* row
+        if x_rows.start != bench.x_rows.start or x_rows.count != bench.x_rows.count:
+            bench.x_rows = x_rows
+            fill_lanes(self, self.x, x_rows, &batch.x, batch.x_sizes)
+        if self.y_packer.take(bench.y_packing, y_rows):
+            batch.y = self.y_packer.convert(bench.y_packing, y_rows, Span(0, width))
+            for j in range(y_rows.count if self.has_sizes else 0):
+                row = <const double*>batch.y.values + j * batch.y.stride
+                (<double*>batch.y_sizes)[j] = self.kernels.reduce(
+                    &batch.terms, row, row if self.metric.is_angular() else self.zeros, width,
+                    self.compensated,
+                )
+
+    cdef Block score_vector(self, Bench* bench, Py_ssize_t first) noexcept nogil:
+        """A vector of distances for each row of Y, to the rows of X's block from `first` on."""
+        cdef Batch batch = bench.batch
+        batch.x.values = <double*>batch.x.values + first
+        batch.x.n_columns = min(batch.x.n_columns - first, self.kernels.n_lanes)
+        if self.has_sizes:
+            batch.x_sizes = <double*>batch.x_sizes + first
+        cdef Block out = Block(
+            bench.distances, self.kernels.n_lanes, batch.y.n_rows, batch.x.n_columns
+        )
+        self.kernels.reduce_lanes(&batch, &out)
+        finish(self, Block(out.values, 0, 1, out.n_rows * out.stride))
+        return out
+
+    cdef Block score_pairs(self, Bench* bench, Span rows) noexcept nogil:
+        """One row of distances, from these rows of X to the same of Y."""
+        cdef Batch* batch = &bench.batch
+        cdef Block out = Block(bench.distances, 0, 1, rows.count)
+        fill_lanes(self, self.x, rows, &batch.x, batch.x_sizes)
+        fill_lanes(self, self.y, rows, &batch.y, batch.y_sizes)
+        self.kernels.reduce_lanes(batch, &out)
+        finish(self, out)
+        return out
+
+
+cdef void fill_lanes(
+    BatchScorer self, Rows rows, Span span, Block* lanes, const void* sizes
+) noexcept nogil:
+    """A row's size is its total against itself for the cosine, and else against zeros."""
+    cdef Batch own
+    cdef Block out = Block(<void*>sizes, 0, 1, span.count)
+    lanes.n_columns = span.count
+    self.kernels.gather_columns(&rows.view, span, Span(0, lanes.n_rows), lanes.values, lanes.stride)
+    if sizes:
+        own = Batch(self.metric.terms, self.compensated, True, lanes[0], lanes[0], NULL, NULL)
+        if not self.metric.is_angular():
+            own.y.values, own.y.stride = <void*>self.zeros, 0
+        self.kernels.reduce_lanes(&own, &out)
+
+
+cdef inline void finish(BatchScorer self, Block row) noexcept nogil:
+    cdef const Finish* how = &self.metric.finish
+    cdef double* totals = <double*>row.values
+    cdef Py_ssize_t k
+    if how.formula == POWER:  # for which the kernels have a faster rounding of their own
+        for k in range(row.n_columns):
+            totals[k] = self.metric.distance(totals[k])
+    elif how.formula != ANGULAR and (how.formula != IDENTITY or how.scale != 1):
+        self.kernels.finish(how, &row, &row)

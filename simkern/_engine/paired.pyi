@@ -1,0 +1,10 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from simkern._engine.metric import Metric
+from simkern._engine.rows import Rows
+
+def fill_paired(
+    metric: Metric, x: Rows, y: Rows, out: NDArray[Any], *, n_threads: int | None, progress: bool
+) -> None: ...

@@ -1,0 +1,95 @@
+"""Blocks for a search with so few queries that packing Y would be most of the work: each pair is
+summed along its rows, where they lie. The rounding is not a tile's, so no matrix uses them."""
+
+from libc.math cimport sqrt
+
+from simkern._engine.blocks cimport Scores
+from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.memory cimport Arena, clamp, round_up
+from simkern._engine.metric cimport PLAIN, UNIT
+from simkern._engine.rows cimport get, put
+from simkern._engine.tasks cimport OK, Status
+from simkern._kernels.tables cimport *
+
+cdef enum:
+    MOST_QUERIES = 2
+    LEAST_COLUMNS = 16
+    # A lane adds a sixteenth of the columns, which keeps even a cosine within the contract.
+    MOST_FLOAT32_COLUMNS = 1 << 10
+    MOST_COLUMNS = 1 << 15
+    BLOCK_ROWS = 256
+
+
+cdef class Rowwise(Blocks):
+    cdef char* queries  # in the precision of the sums
+    cdef double x_lengths[MOST_QUERIES]  # squared
+
+    cdef void* new_worker(self) except NULL:
+        """The squared lengths of a block of Y, and then the sums."""
+        return self.arena.zeros((1 + self.x_strip) * self.y_block * sizeof(double))
+
+    cdef Status compute(
+        self, int worker, Span x_block, Span x_strip, Span y_block, Scores* scores
+    ) noexcept nogil:
+        cdef double* y_lengths = <double*>self.workers[worker]
+        cdef Block sums = Block(
+            y_lengths + self.y_block, self.y_block, x_strip.count, y_block.count
+        )
+        cdef Py_ssize_t i, j, size = self.kernels.itemsize
+        cdef double both
+        cdef char* row
+        for i in range(x_strip.count):
+            row = <char*>sums.values + i * sums.stride * size
+            self.kernels.reduce_rows(
+                self.metric.terms.step,
+                self.queries + (x_strip.start + i) * self.metric.n_columns * size, &self.y.view,
+                y_block, row, y_lengths,
+            )
+            for j in range(y_block.count if self.metric.is_angular() else 0):
+                both = self.x_lengths[x_strip.start + i] * y_lengths[j]
+                if both:
+                    put(row, j, get(row, j, self.kernels.dtype) / sqrt(both), self.kernels.dtype)
+        self.kernels.finish(&self.metric.finish, &sums, &sums)
+        scores.block, scores.has_suspects = sums, False
+        scores.x_lengths, scores.y_lengths = &self.x_lengths[x_strip.start], y_lengths
+        return OK
+
+
+cdef bint is_moderate(Rows x, Rows y, double most) noexcept:
+    return 1 / most < min(x.least, y.least) and max(x.most, y.most) < most
+
+
+cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept:
+    """Only values whose every term and sum is in range, so that no pair is a suspect."""
+    return (
+        x.view.n_rows <= MOST_QUERIES
+        and LEAST_COLUMNS <= metric.n_columns <= MOST_COLUMNS
+        and (metric.form == PLAIN or metric.form == UNIT)
+        and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+        and not (metric.terms.weights or y.view.offsets or metric.needs_exact_integers(x, y))
+        and y.view.dtype in (FLOAT32, FLOAT64)
+        and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
+        and is_moderate(x, y, 1e60)
+    )
+
+
+cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y):
+    cdef Rowwise blocks = Rowwise.__new__(Rowwise)
+    cdef Py_ssize_t i, width = metric.n_columns, n_x = x.view.n_rows
+    cdef Terms products = Terms(PRODUCT, 1, NULL)
+    cdef const char* query
+    blocks.metric, blocks.x, blocks.y, blocks.arena = metric, x, y, Arena.__new__(Arena)
+    blocks.kernels = float_kernels(
+        width <= MOST_FLOAT32_COLUMNS and metric.suits_float32(x, y) and is_moderate(x, y, 1e11)
+    )
+    blocks.queries = <char*>blocks.arena.take(n_x * width * blocks.kernels.itemsize)
+    blocks.kernels.gather(&x.view, Span(0, n_x), Span(0, width), blocks.queries, width)
+    for i in range(n_x if metric.terms.step == PRODUCT else 0):
+        query = blocks.queries + i * width * blocks.kernels.itemsize
+        blocks.x_lengths[i] = blocks.kernels.reduce(&products, query, query, width, False)
+    blocks.x_block = blocks.x_strip = n_x
+    blocks.y_block = clamp(
+        round_up(min(y.view.n_rows, (1 << 16) // width), MAX_PANEL_ROWS), MAX_PANEL_ROWS, BLOCK_ROWS
+    )
+    blocks.pair_cost = 1 + 0.03 * width  # a search adds the wait for memory
+    return blocks
