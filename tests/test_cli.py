@@ -115,6 +115,17 @@ def test_dedup_keeps_the_schema_of_parquet():
     assert json.loads(Path("out.jsonl").read_text().splitlines()[0]) == first
 
 
+def test_dedup_keeps_types_that_arrow_cannot_filter():
+    views = pa.table({"text": pa.array(["oak", "oak", "elm", *["oak"] * 3000], pa.string_view())})
+    try:
+        pq.write_table(views, "a.parquet")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this PyArrow cannot write them")
+    run("dedup a.parquet -o out.parquet")
+    kept = pq.read_table("out.parquet")
+    assert (kept.schema, kept["text"].to_pylist()) == (views.schema, ["oak", "elm"])
+
+
 def test_a_column_that_python_cannot_hold_matters_only_if_it_is_needed():
     whole = pa.table({"text": ["oak", "oak"], "until": pa.array([2**30] * 2, "date32")})
     pq.write_table(whole, "a.parquet")

@@ -6,6 +6,7 @@ import io
 import json
 import random
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,11 @@ def test_one_column_has_no_separator_and_a_title_is_mentioned():
         ('id,text\n0,"oak\na,text,b\n"\n', ["oak\na,text,b\n"]),
         ("text\noak\nimages, text\nelm, ash\n", ["oak", "images, text", "elm, ash"]),
         ("text\noak\nimages|text\n", ["oak", "images|text"]),
+        ('id,text\n0,"oak\nid,text\n1,elm"\n2,ash\n', ["oak\nid,text\n1,elm", "ash"]),
+        ('text\n"oak\n| text | n |\n| a | 1 |"\nelm\n', ["oak\n| text | n |\n| a | 1 |", "elm"]),
+        (',text\n0,"oak\ntext;n\na;1"\n1,elm\n', ["oak\ntext;n\na;1", "elm"]),
+        (",text\n0,text\n1,elm\n", ["text", "elm"]),
+        ('Disks of 5"\nid,text\n0,oak\n', ["oak"]),
         ("Posts, text\nid,text,n\n0,oak,1\n", ["oak"]),
     ],
 )
@@ -108,7 +114,9 @@ def test_files_of_one_name_in_two_folders_have_two_ids():
         ("a.jsonl", '{"text": ["oak"]}', "line 1: 'text' holds a JSON array"),
         ("a.csv", CLEAN + '3,"oak\n4,"elm"\n5,ash\n', "line 5: a cell opens with a quotation mark"),
         ("a.csv", CLEAN + '3,oak,"a,"\n', "line 5: the row's cells number 3"),
-        ("a.jsonl", LINES + '\n\n{"text": "a"} {"text": "b"}', "line 4: each line must hold one"),
+        ("a.jsonl", LINES + '\n\n{"text": "a"} {"text": "b"}', "line 4: not JSON"),
+        ("a.jsonl", '{"text": "a"}{"text": "b"}\n{"text": "c", "x":\n{}}', "line 1: not JSON"),
+        ("a.jsonl", '{"text": "a", "x": ' + "[" * 10**6, "line 1: not JSON"),
         ("a.jsonl", '{"text": "a"}\n' * 9000 + '{"text": oak}', "line 9001: not JSON"),
         ("a.jsonl", '{"body": "oak", "label": [[0, 3, "tree"]]}', "columns are 'body', 'label'"),
         ("a.jsonl", '{"page": {"text": "oak"}}', "no column 'text'; the columns are 'page'"),
@@ -164,10 +172,31 @@ def test_fields_are_read_as_the_standard_library_wrote_them(monkeypatch):
         spelling = {"separators": rng.choice([(",", ":"), (" , ", " : ")])}
         line = json.dumps(fields, ensure_ascii="\ud800" in key + text or number % 2, **spelling)
         lines.append(line.replace('"@"', name))
-        text = text.replace("\ud800", "\ufffd")
         expected.append((name.strip('"').replace("null", ""), text, number))
     write("a.jsonl", "\n".join(lines))
     assert read_back("a.jsonl") == expected
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_a_record_may_be_long(name):
+    texts = ["oak", "elm " * 500_000, "ash"]
+    lines = [json.dumps({"text": text}) for text in texts]
+    write(name, "\n".join(lines if name == "a.jsonl" else ["text", *texts]))
+    assert [text for _, text, _ in read_back(name)] == texts
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"id": 7, "résumé": "elm", "résumé": "oak"}',
+        '{"ID ": 7, "R\\u00e9sum\\u00e9": "oak"}',
+        '{"id": 7, "résumé": "oak", "x": [1e400, [2], ' + "[" * 200 + "]" * 200 + "]}",
+    ],
+    ids=["repeated name", "spelled otherwise", "other fields"],
+)
+def test_what_json_allows_is_read(line):
+    write("a.jsonl", line)
+    assert records("a.jsonl --column résumé") == [["7", "oak"]]
 
 
 ROWS = np.array([[0.5, 1], [3.5, 5], [0.5, -1]])
@@ -180,6 +209,7 @@ NEAREST = [["0", "1", "2", "2.0"], ["1", "1", "0", "5.0"], ["2", "1", "0", "2.0"
         "0.5,1\n3.5,5\n.5,-1e0",
         "Sizes\n\nx;y\r\n0,5;1\r\n;\r\n3,5;5\r\n0,5;−1\r\n",
         "Sizes,\n0.5,1,\n3.5,5,\n0.5,-1,\n",
+        "0.500;1.000\n3.500;5.000\n0.500;-1.000\n",
         ",0,1\n0,0.5,1\n1,3.5,5\n2,0.5,-1\n",
         "x\tID\ty\n0.5\t0\t1\n3.5\t1\t5\n0.5\t2\t-1\n",
     ],
@@ -236,6 +266,36 @@ def test_parquet_numbers_of_any_type():
     assert "row 2: column 'v' lacks a value" in error("knn a.parquet")
 
 
+def test_parquet_decimals_labels_and_repeated_names():
+    decimals = {"x": list(map(Decimal, ROWS[:, 0])), "y": list(map(Decimal, ROWS[:, 1]))}
+    pq.write_table(pa.table(decimals), "a.parquet")
+    assert table("knn a.parquet -k 1") == NEAREST
+    pq.write_table(pa.table([[1], [2]], ["x", "x"]), "a.parquet")
+    assert "2 columns are called 'x'" in error("knn a.parquet")
+    pandas = pytest.importorskip("pandas")
+    for name in None, "key":
+        pandas.DataFrame(ROWS, pandas.Index([90, 5, 7], name=name), ["x", "y"]).to_parquet(
+            "a.parquet"
+        )
+        assert table("knn a.parquet -k 1") == NEAREST
+    assert table("knn a.parquet -k 1 --id-column key")[0] == ["90", "1", "7", "2.0"]
+
+
+def test_fields_of_numbers():
+    write("a.jsonl", '{"x": 0.5, "y:": true}\n{"Y:": 5, "X": 3.5}\n{"x": "0.5", "y:": -1}')
+    assert table("knn a.jsonl -k 1") == NEAREST
+    write("a.jsonl", '{"x": 1}\n{"x": 1, "y": 5}')
+    assert "line 2: there are more fields" in error("knn a.jsonl")
+    for wrong in "null", '"12"', "[[1], [2]]", '[1, "oak"]', "[1, null]":
+        write("a.jsonl", f'{{"v": [1, 2], "spans": [1, [2]]}}\n{{"v": {wrong}}}')
+        assert "line 2: 'v' is not a list of numbers" in error("knn a.jsonl --column v")
+
+
+def test_a_first_row_of_truths_is_no_header():
+    write("a.csv", "TRUE,false\nFalse,false\n")
+    assert table("knn a.csv") == [["0", "1", "1", "1.0"], ["1", "1", "0", "1.0"]]
+
+
 def test_a_null_id_is_empty():
     pq.write_table(pa.table({"id": ["a", None], "x": [1, 2]}), "a.parquet")
     assert [row[0] for row in table("knn a.parquet")] == ["a", ""]
@@ -245,6 +305,7 @@ def test_a_null_id_is_empty():
     ("content", "message"),
     [
         ("x;y\n1,234;5\n2,500;6\n", "line 2: '1,234' may have a decimal comma"),
+        ("x;y\n1.234;5\n2.500;6\n", "line 2: '1.234' may have a decimal point"),
         ("x;y\n1.5;5\n2,5;6\n", "line 3: '2,5' may have a decimal comma"),
         ("x,y\n1,2\n3,\n", "line 3: column 'y' has ''"),
         ("1,oak\n3,4\n", "line 1: column '2' has 'oak'"),

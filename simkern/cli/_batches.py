@@ -1,29 +1,25 @@
-"""Consecutive records of a file, as columns. PyArrow parses them, whatever the format.
+"""Consecutive records of a file, as columns.
 
-It is imported where it is used, since commands on arrays and on text files start sooner without.
+PyArrow is imported where it is used, since commands that do not need it start sooner without.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from simkern.cli._files import Input, InputError, in_batches, read_lines, reading
+import numpy as np
+from numpy.typing import NDArray
+
+from simkern.cli._files import Input, InputError, filled_batches, read_lines, reading
 
 _PARQUET_ROWS = 1024  # read at a time
 _ONE_OBJECT = "each line must hold one JSON object, as {...}"
-
-_KEY = re.compile(r'"([^"\\]*+)"\s*:')
-# The quote that closes a key, told from any other by what is before it, and a bare value.
-_BARE_VALUE = re.compile(
-    rb'"(?<![\s{\[,:\\]")\s*:\s*(?:null|(-?\d[-+.\deE]*|true|false|NaN|-?Infinity))'
-)
-_STRING = rb'("[^"\\]*+(?:\\.[^"\\]*+)*"?)'  # or one cut short, lest the search start again
-_NOT_A_NUMBER = re.compile(_STRING + rb"|NaN|-?Infinity")
-_NOT_A_STRING = re.compile(_STRING + rb"|[-+.\w]+")
-_SURROGATE = re.compile(rb"\\(?:(\\|u[dD][89abAB]..\\u[dD][c-fC-F]..)|u[dD][89a-fA-F]\w\w)")
+# Numbers stay as written. PyArrow cannot do that, and version 27 refuses a line above 1 MB.
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
 
 @dataclass
@@ -53,11 +49,13 @@ class Batch:
 
     def find(self, column: str) -> list[Any]:
         """The column's texts, however its name is spelled; None for a record that lacks it."""
-        if (name := find_column(self.place(), column, self.names())) is None:
+        if (name := find_column(str(self.file.path), column, self.names())) is None:
             return [None] * len(self)
         values = self.values(name)
         if kinds := {list, dict, bytes}.intersection(map(type, values)):
-            raise InputError(f"{self.place()}: {name!r} holds a {kinds.pop().__name__}, not text")
+            raise InputError(
+                f"{self.file.path}: {name!r} holds {kinds.pop().__name__} values, not text"
+            )
         return ["" if value is None else str(value) for value in values]
 
     def texts(self, column: str) -> list[str]:
@@ -78,82 +76,55 @@ class TextBatch(Batch):
 
 
 class JsonBatch(Batch):
-    """Only the fields that are wanted are converted: others may change their type at will."""
-
-    def names(self, row: int = 0) -> list[str]:
-        return list(self.schema(row).names)
-
-    def values(self, name: str) -> list[Any]:
-        return list(self.select({name: "string"})[name].to_pylist())
-
-    def find(self, column: str) -> list[Any]:
-        texts = self.values(column)
-        lacking = (line for line, text in zip(self.lines, texts, strict=True) if text is None)
-        keys = {key for line in lacking for key in _KEY.findall(line)} - {column}
-        exact = texts.copy()
-        for key in (key for key in keys if fold(key) == fold(column)):
-            for row, text in enumerate(self.values(key)):
-                if exact[row] is None and text is not None:
-                    if texts[row] is not None:
-                        find_column(self.place(row), column, self.names(row))  # refuses the two
-                    texts[row] = text
-        return texts
-
-    def schema(self, row: int = 0) -> Any:
-        """Of one line, with strings for all its values, since a list must be of one type."""
-        line = _NOT_A_STRING.sub(lambda found: found[1] or b'""', self.lines[row].encode())
-        with reading(self.place(row), ValueError):
-            return _parse_json(line, 1, None).schema
-
-    def select(self, types: dict[str, Any]) -> Any:
-        """A table of these fields, with a null where one is missing."""
-        try:
-            return _parse_json(self._json, len(self), types)
-        except ValueError as error:
-            if len(self) > 1:  # PyArrow does not tell the line
-                for row in range(len(self)):
-                    one = slice(row, row + 1)
-                    JsonBatch(self.file, self.numbers[one], lines=self.lines[one]).select(types)
-            raise InputError(f"{self.place()}: {error}") from error
+    """Each line has fields of its own. It is not parsed if it is only to be copied."""
 
     @cached_property
-    def _json(self) -> bytes:
-        """With every plain field a string, so that 1.10 stays as written and a null is empty."""
-        data = b"".join(map(str.encode, self.lines))
-        return _BARE_VALUE.sub(lambda found: b'":"%s"' % (found[1] or b""), data)
+    def records(self) -> list[dict[str, Any]]:
+        return [self._parse(row) for row in range(len(self))]
+
+    def names(self, row: int = 0) -> list[str]:
+        return list(self.records[row])
+
+    def find(self, column: str) -> list[Any]:
+        texts = self._fields(column)
+        for row, value in enumerate(texts):
+            if isinstance(value, list | dict):
+                kind = "array" if isinstance(value, list) else "object"
+                raise InputError(f"{self.place(row)}: {column!r} holds a JSON {kind}, not text")
+            if isinstance(value, bool):
+                texts[row] = json.dumps(value)
+        return texts
+
+    def vectors(self, column: str) -> Iterator[NDArray[np.float64]]:
+        for row, value in enumerate(self._fields(column)):
+            with suppress(TypeError, ValueError):
+                value = np.fromiter(map(float, value), float) if type(value) is list else None
+            if not isinstance(value, np.ndarray):
+                raise InputError(f"{self.place(row)}: {column!r} is not a list of numbers")
+            yield value
+
+    def _fields(self, column: str) -> list[Any]:
+        """None for a record that lacks it, and an empty text for a null."""
+        values = [record.get(column) for record in self.records]
+        for row, record in enumerate(self.records):
+            if values[row] is None and (name := find_column(self.place(row), column, record)):
+                values[row] = "" if record[name] is None else record[name]
+        return values
+
+    def _parse(self, row: int) -> dict[str, Any]:
+        try:
+            record = _decode(self.lines[row])
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "nested too deeply")
+            raise InputError(f"{self.place(row)}: not JSON ({cause}); {_ONE_OBJECT}") from error
+        if not isinstance(record, dict):
+            raise InputError(f"{self.place(row)}: {_ONE_OBJECT}")
+        return record
 
 
 def json_batches(file: Input, encoding: str) -> Iterator[JsonBatch]:
-    def objects() -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(read_lines(file.path, encoding, newline="\n"), 1):
-            if start := line.lstrip()[:1]:
-                if start != "{":
-                    raise InputError(f"{file.path}, line {number}: {_ONE_OBJECT}")
-                yield number, line
-
-    return (JsonBatch(file, numbers, lines=lines) for numbers, lines in in_batches(objects()))
-
-
-def _parse_json(data: bytes, n_lines: int, types: dict[str, Any] | None) -> Any:
-    import pyarrow.json
-
-    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    fields = types and pyarrow.json.ParseOptions(pyarrow.schema(types.items()), False, "ignore")
-    try:
-        table = pyarrow.json.read_json(pyarrow.BufferReader(data), options, fields)
-    except pyarrow.ArrowInvalid as error:
-        # Python writes two things that JSON lacks: NaN, and half a surrogate pair.
-        strict = _NOT_A_NUMBER.sub(lambda found: found[1] or b"null", data)
-        strict = _SURROGATE.sub(lambda found: found[0] if found[1] else rb"\ufffd", strict)
-        if strict != data:
-            return _parse_json(strict, n_lines, types)
-        if wrong := re.search(r"Column\(/(.*?)(/\[\])*\) changed from (\w+) to (\w+)", str(error)):
-            raise ValueError(f"{wrong[1]!r} holds a JSON {wrong[4]}, not a {wrong[3]}") from error
-        cause = str(error).rpartition(": ")[2].partition(". ")[0]
-        raise ValueError(f"not JSON ({cause}); {_ONE_OBJECT}") from error
-    if len(table) != n_lines:
-        raise ValueError(_ONE_OBJECT)
-    return table
+    lines = read_lines(file.path, encoding, newline="\n")
+    return (JsonBatch(file, numbers, lines=some) for numbers, some in filled_batches(lines))
 
 
 def parquet_schema(path: Path) -> Any:
@@ -180,7 +151,7 @@ def fold(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def find_column(place: str, wanted: str, names: Sequence[str]) -> str | None:
+def find_column(place: str, wanted: str, names: Collection[str]) -> str | None:
     """The one of `names` that is `wanted`, preferably as it is spelled."""
     found = [name for name in names if name == wanted]
     found = found or [name for name in names if fold(name) == fold(wanted)]

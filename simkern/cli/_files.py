@@ -99,6 +99,11 @@ def in_batches(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[list[int], li
         yield numbers, batch
 
 
+def filled_batches(lines: Iterable[str]) -> Iterator[tuple[list[int], list[str]]]:
+    """`in_batches`, for the lines that are not blank."""
+    return in_batches(pair for pair in enumerate(lines, 1) if pair[1].lstrip())
+
+
 @contextmanager
 def reading(path: Path | str, *faults: type[Exception]) -> Iterator[None]:
     """Gives the file's name to what goes wrong in reading it."""

@@ -91,7 +91,10 @@ class KeptRecords:
         group, n_bytes = [], 0
         with outputs.binary(self.path) as file, pyarrow.parquet.ParquetWriter(file, schema) as out:
             for batch, flags in batches:
-                kept = batch.table.filter(flags)
+                # As slices, since PyArrow's filter refuses some types, such as string_view.
+                runs = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+                slices = [batch.table[start:end] for start, end in [(0, 0), *runs.tolist()]]
+                kept = pyarrow.concat_tables(slices).combine_chunks()
                 group += kept.to_batches()
                 if (n_bytes := n_bytes + kept.nbytes) > _ROW_GROUP_BYTES:
                     out.write_table(pyarrow.Table.from_batches(group, schema))

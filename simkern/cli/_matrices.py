@@ -1,6 +1,7 @@
 """Rows of numbers from files of any format."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -24,9 +25,9 @@ from simkern.cli._files import Input, InputError, find_inputs, reading
 from simkern.cli._sheets import SEPARATORS, Layout, Sheet
 
 _FORMATS = ("npy", "npz", "csv", "tsv", "jsonl", "parquet")
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
-_PLAIN_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+")
+_NUMBER = re.compile(r"(?i)[-+−]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf|true|false)")
+_PLAIN_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)$"
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}([.,]\d{3})+")
 _LABELS_HINT = "if it holds labels, give it as --id-column, or the others as --column"
 
 
@@ -62,7 +63,9 @@ class MatrixReader(NamedTuple):
         (file,) = find_inputs([path], _FORMATS)
         if file.format in ("npy", "npz"):
             return Matrix(_load_array(path))
-        return self._from_sheet(file) if file.format in ("csv", "tsv") else self._from_fields(file)
+        if file.format == "jsonl":
+            return self._from_json(file)
+        return self._from_parquet(file) if file.format == "parquet" else self._from_sheet(file)
 
     def _choose(
         self, place: str, names: list[str], lists: Sequence[str] = ()
@@ -104,7 +107,9 @@ class MatrixReader(NamedTuple):
                     raise InputError(f"{place}: the last cell is empty, but not on line {line}")
         ids = whole.table[names.index(id_column)].to_pylist() if id_column else None
         chosen = [names[i] for i in positions]
-        values = _to_matrix(whole, chosen, [whole.table[i] for i in positions])
+        values = _to_matrix(whole, chosen, columns := [whole.table[i] for i in positions])
+        if layout.separator == ";":  # as is usual where points separate thousands
+            _check_mark(whole, columns, ".")
         if ids and "total" in fold(ids[-1]) and _ends_in_sums(values):
             raise InputError(f"{file.path}: the last row, {ids[-1]!r}, sums the others; remove it")
         return Matrix(values, ids, chosen if has_header else None)
@@ -121,35 +126,45 @@ class MatrixReader(NamedTuple):
         labelled = fold(cells[0]) in ("id", fold(self.id_column or "id")) and not cells[0].isdigit()
         return labelled or cells == ["", *counting[:-1]] or not any(map(_NUMBER.fullmatch, cells))
 
-    def _choose_fields(self, place: str, schema: Any) -> tuple[str | None, list[str]]:
-        names = [name for name in schema.names if not name.startswith("__index_level_")]
-        return self._choose(place, names, [field.name for field in schema if _holds_lists(field)])
+    def _from_parquet(self, file: Input) -> Matrix:
+        schema = parquet_schema(file.path)
+        labels = (schema.pandas_metadata or {}).get("index_columns", [])
+        asked = {*map(fold, [*self.columns, self.id_column or "id"])}
+        names = [name for name in schema.names if name not in labels or fold(name) in asked]
+        lists = [field.name for field in schema if _holds_lists(field)]
+        id_column, chosen = self._choose(str(file.path), names, lists)
+        whole = _joined(file, [*parquet_batches(file)] or [Batch(file, [], schema.empty_table())])
+        return _from_fields(whole, whole.texts(id_column) if id_column else [], chosen)
 
-    def _from_fields(self, file: Input) -> Matrix:
+    def _from_json(self, file: Input) -> Matrix:
         import pyarrow
 
-        batches: Sequence[Batch]
-        if file.format == "parquet":
-            schema = parquet_schema(file.path)
-            tables = batches = [*parquet_batches(file)] or [Batch(file, [], schema.empty_table())]
-            id_column, chosen = self._choose_fields(str(file.path), schema)
-        elif batches := (lines := [*json_batches(file, self.encoding)]):
-            id_column, chosen = self._choose_fields(lines[0].place(), schema := lines[0].schema())
-            vector = pyarrow.list_(pyarrow.float64())
-            types = {
-                name: vector if _holds_lists(schema.field(name)) else "string" for name in chosen
-            }
-            tables = [Batch(file, batch.numbers, batch.select(types)) for batch in lines]
-        else:
+        if (first := next(json_batches(file, self.encoding), None)) is None:
             raise InputError(f"{file.path}: the file is empty")
-        whole = _joined(file, tables)
-        rows = _to_matrix(whole, chosen, [whole.table[name] for name in chosen])
-        ids = (
-            [name for batch in filter(len, batches) for name in batch.texts(id_column)]
-            if id_column
-            else None
-        )
-        return Matrix(rows, ids, chosen if len(chosen) == rows.shape[1] else None)
+        names = first.names()
+        lists = [name for name in names if isinstance(first.records[0][name], list)]
+        id_column, chosen = self._choose(first.place(), names, lists)
+        ids, batches = [], []
+        for batch in json_batches(file, self.encoding):
+            for row in () if self.columns or lists else range(len(batch)):
+                if len(batch.names(row)) > len(names):
+                    raise InputError(
+                        f"{batch.place(row)}: there are more fields than in the first record; "
+                        "choose those to compare with --column"
+                    )
+            read = {name: batch.vectors if name in lists else batch.texts for name in chosen}
+            table = pyarrow.table({name: list(read[name](name)) for name in chosen})
+            batches.append(Batch(file, batch.numbers, table))
+            ids += batch.texts(id_column) if id_column else []
+        return _from_fields(_joined(file, batches), ids, chosen)
+
+
+def _from_fields(whole: Batch, ids: list[str], chosen: list[str]) -> Matrix:
+    for name, count in Counter(whole.names()).items():
+        if count > 1 and name in chosen:
+            raise InputError(f"{whole.file.path}: {count} columns are called {name!r}; rename one")
+    rows = _to_matrix(whole, chosen, [whole.table[name] for name in chosen])
+    return Matrix(rows, ids or None, chosen if len(chosen) == rows.shape[1] else None)
 
 
 def _load_array(path: Path) -> Any:
@@ -194,7 +209,7 @@ def _joined(file: Input, batches: Sequence[Batch]) -> Batch:
 
 def _to_matrix(whole: Batch, names: list[str], columns: list[Any]) -> NDArray[Any]:
     parts = [_to_numbers(whole, *pair) for pair in zip(names, columns, strict=True)]
-    _check_commas(whole, [column for column in columns if column.type == "string"])
+    _check_mark(whole, [column for column in columns if column.type == "string"], ",")
     rows = np.concatenate([part.T for part in parts]).T if len(parts) > 1 else parts[0]
     for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)).tolist():
         raise InputError(f"{whole.place(row)}: a number is NaN or infinite")
@@ -203,7 +218,7 @@ def _to_matrix(whole: Batch, names: list[str], columns: list[Any]) -> NDArray[An
 
 def _to_numbers(whole: Batch, name: str, column: Any) -> NDArray[Any]:
     """A row of numbers for each cell."""
-    from pyarrow import compute
+    from pyarrow import compute, types
 
     width = 1
     if _holds_lists(column) and not column.null_count:
@@ -218,6 +233,8 @@ def _to_numbers(whole: Batch, name: str, column: Any) -> NDArray[Any]:
     if column.null_count:
         row = column.to_pylist().index(None) // width
         raise InputError(f"{whole.place(row)}: column {name!r} lacks a value")
+    if types.is_decimal(column.type):  # through text, which rounds correctly
+        column = column.cast("string").cast("float64")
     if not re.fullmatch(r"bool|u?int\d+|(half)?float|double", str(column.type)):
         raise InputError(
             f"{whole.file.path}: column {name!r} holds {column.type}, not numbers; {_LABELS_HINT}"
@@ -232,7 +249,7 @@ def _parse_numbers(whole: Batch, name: str, cells: Any) -> Any:
 
     with suppress(ValueError):
         return cells.cast("float64")
-    plain = compute.utf8_trim_whitespace(cells)
+    plain = compute.ascii_lower(compute.utf8_trim_whitespace(cells))
     for spelled, meant in {",": ".", "−": "-", "^true$": "1", "^false$": "0"}.items():
         if _has(plain, spelled.strip("^$")):
             plain = compute.replace_substring_regex(plain, spelled, meant)
@@ -247,20 +264,21 @@ def _parse_numbers(whole: Batch, name: str, cells: Any) -> Any:
     )
 
 
-def _check_commas(whole: Batch, columns: list[Any]) -> None:
-    """They are decimal if some cell leaves no doubt of it and none has a point."""
+def _check_mark(whole: Batch, columns: list[Any], mark: str) -> None:
+    """A comma or point is decimal if some cell leaves no doubt of it and none has the other."""
     from pyarrow import compute
 
-    with_commas = [column for column in columns if _has(column, ",")]
-    found = (column.filter(compute.match_substring(column, ",")) for column in with_commas)
+    name, other = ("comma", ".") if mark == "," else ("point", ",")
+    marked = [column for column in columns if _has(column, mark)]
+    found = (column.filter(compute.match_substring(column, mark)) for column in marked)
     cells = (cell.as_py().strip() for column in found for cell in column)
-    if with_commas and (
-        all(map(_THOUSANDS.fullmatch, cells)) or any(_has(column, ".") for column in columns)
+    if marked and (
+        all(map(_THOUSANDS.fullmatch, cells)) or any(_has(column, other) for column in columns)
     ):
-        row, cell = next(pair for pair in enumerate(with_commas[0].to_pylist()) if "," in pair[1])
+        row, cell = next(pair for pair in enumerate(marked[0].to_pylist()) if mark in pair[1])
         raise InputError(
-            f"{whole.place(row)}: {cell!r} may have a decimal comma or a thousands separator; "
-            "save all the numbers with decimal points and without thousands separators"
+            f"{whole.place(row)}: {cell!r} may have a decimal {name} or a thousands separator; "
+            "save the file with decimal points, no thousands separators, and commas between cells"
         )
 
 

@@ -60,7 +60,7 @@ class Outputs(ExitStack):
             file: Any = stack.enter_context(self.binary(path)) if path else sys.stdout.buffer
             if path and is_gzipped(path):
                 file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
-            # A file's name can hold half a surrogate pair, and this spells it as JSON does.
+            # JSON and the names of files can hold half a surrogate pair: spell it as JSON does.
             text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
             stack.callback(text.detach)
             yield text
@@ -76,7 +76,7 @@ class Outputs(ExitStack):
             try:
                 with self.binary(path) as file:
                     _write_parquet(file, columns, iter(rows))
-            except UnicodeEncodeError as error:  # from a file's name
+            except UnicodeEncodeError as error:  # from JSON, or a file's name
                 near = error.object[max(error.start - 30, 0) : error.end]
                 raise click.ClickException(
                     f"{path}: {near!r} is not Unicode, which Parquet needs; write to a .jsonl file"

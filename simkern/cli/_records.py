@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simkern.cli._batches import Batch, TextBatch, json_batches, parquet_batches, require_column
-from simkern.cli._files import Input, find_inputs, in_batches, read_lines
+from simkern.cli._files import Input, filled_batches, find_inputs, read_lines
 from simkern.cli._sheets import Layout, Sheet
 
 RECORD_FORMATS = ("csv", "tsv", "jsonl", "parquet", "text")
@@ -79,7 +79,7 @@ class Records:
         if not self.lines:
             yield TextBatch(file, [1], {"id": [file.name], self.column: ["".join(lines)]})
             return
-        for numbers, some in in_batches(pair for pair in enumerate(lines, 1) if pair[1].strip()):
+        for numbers, some in filled_batches(lines):
             ids = [f"{file.name}:{number}" for number in numbers]
             texts = [line.rstrip("\r\n") for line in some]
             yield TextBatch(file, numbers, {"id": ids, self.column: texts}, some)

@@ -14,7 +14,8 @@ from simkern.cli._files import Input, InputError, in_batches, note, read_lines
 SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
 _HEAD_LINES = 30  # in which the header must be
-_HEADER_LINES = 8  # over which its cells may be wrapped
+# Before the separator is known: a line, with those over which its quoted cells go on.
+_ANY_ROW = re.compile(rf'(?:(?<![^{SEPARATORS}\r\n]) *+"(?:[^"]|"")*+"?|[^\r\n])++')
 
 
 class Layout(NamedTuple):
@@ -55,11 +56,11 @@ class Sheet:
 
     @cached_property
     def layouts(self) -> list[Layout]:
-        """Each of the first lines that is not empty, as each separator would divide it."""
-        head = list(islice(read_lines(self.path, self.encoding), _HEAD_LINES))
+        """Each of the first rows that is not empty, as each separator would divide it."""
+        head = "".join(islice(read_lines(self.path, self.encoding), _HEAD_LINES))
         layouts = [
-            _layout_of(start + 1, head[start:], separator)
-            for start in range(len(head))
+            _layout_of(len(re.split(r"\r\n?|\n", head[: row.start()])), row[0], separator)
+            for row in _ANY_ROW.finditer(head)
             for separator in SEPARATORS
         ]
         empty = {layout.line for layout in layouts if not layout.width}
@@ -70,14 +71,15 @@ class Sheet:
         if not (layouts := self.layouts):
             return None
         naming = [row for row in layouts if fold(column) in map(fold, row.cells)]
+        # Below a row of the same build, the name is only a value.
+        naming = [row for row in naming if not any(above.is_a_header_for(row) for above in layouts)]
         naming.sort(key=lambda row: (row.line, -row.width, -len(row.cells)))
-        wide = [row for row in naming if row.width > 1]
-        if naming and naming[0].width == 1:  # a title, or the header of prose without separators
+        wide = [row for row in naming if any(row.cells[1:])]
+        if naming[:1] != wide[:1]:  # a title, or the header of prose without separators
             wide = [row for row in wide if not row.spaced and row.line < layouts[-1].line]
         # The first that will do, since a text further down may hold the name between separators.
         header = next(chain(filter(self._fits_next_row, wide), wide, naming), None)
-        # Below a row of the same build, the name is only a value.
-        if header is None or any(row.is_a_header_for(header) for row in layouts):
+        if header is None:
             line = next((row.line for row in layouts if row.width > 1), layouts[0].line)
             likeliest = max((row for row in layouts if row.line == line), key=lambda r: r.width)
             raise missing_column(f"{self.path}, line {line}", column, likeliest.cells)
@@ -137,16 +139,12 @@ class Sheet:
             return False
 
 
-def _layout_of(number: int, lines: list[str], separator: str) -> Layout:
-    """Of the row that starts with the first of `lines`."""
-    line = lines[0]
-    cells = line.split(separator)
-    if n_quotes := line.count('"'):
-        # A cell may go on in the next lines. The quote that is added closes it, if they do not.
-        text = "".join(lines[: _HEADER_LINES if n_quotes % 2 else 1]) + '\n"\n'
-        cells = _read_csv(_unspaced(text, separator), separator)[0].column_names
+def _layout_of(number: int, row: str, separator: str) -> Layout:
+    cells = row.split(separator)
+    if '"' in row:  # the quote that is added closes a cell that this separator leaves open
+        cells = _read_csv(_unspaced(row + '\n"\n', separator), separator)[0].column_names
     cells = [cell.strip() for cell in cells]
-    return Layout(number, separator, cells, line.count(separator + " ") >= len(cells) - 1 > 0)
+    return Layout(number, separator, cells, row.count(separator + " ") >= len(cells) - 1 > 0)
 
 
 def _cell(separator: str, spaced: bool) -> str:
