@@ -147,6 +147,18 @@ def test_rounded_postings(rng, each_isa, metric, draw, density):
     check_bounds(rows[:7], rows[7:], metric, "rounded postings", each_isa)
 
 
+@over_metrics(*ROUNDED)
+def test_the_ceiling_of_frequent_columns_where_it_is_reached(rng, each_isa, metric):
+    """Each query has one near row, parallel to it in the frequent columns, in a panel of rows
+    that have only a trace of those."""
+    Y = np.zeros((2000, 400))
+    Y[:, :8] = 1e-3 * rng.random((len(Y), 8))
+    Y[np.arange(len(Y)), rng.integers(8, 400, len(Y))] = 1
+    Y[::290, :8] = rng.random((7, 8))
+    X = Y[::290] * np.where(np.arange(400) < 8, 1, 0.9)
+    check_bounds(sparse.csr_array(X), sparse.csr_array(Y), metric, "rounded postings", each_isa)
+
+
 @over_metrics("cosine")
 @over("n_values", [1, 3, 2000])
 def test_rounded_postings_of_whole_numbers(rng, each_isa, metric, n_values):

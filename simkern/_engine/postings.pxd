@@ -80,7 +80,7 @@ cdef class FloatPostings(Postings):
 
 cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* out) noexcept nogil
 cdef void free_listing(Listing* listing) noexcept nogil
-cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple) noexcept
+cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple, n_threads) except -1
 cdef FloatPostings build_postings(
     Metric metric, Rows y, bint single, n_threads, Py_ssize_t block_rows=*
 )

@@ -134,7 +134,7 @@ cdef class FloatPostings(Postings):
         self.kernels = float_kernels(single)
         cdef Py_ssize_t size = self.kernels.itemsize
         self.terms = self.arena.zeros((y.view.n_rows + MAX_PANEL_ROWS) * size)
-        block_rows = block_rows or even_block_rows(y, SUMS_BYTES // size, MAX_PANEL_ROWS)
+        block_rows = block_rows or even_block_rows(y, SUMS_BYTES // size, MAX_PANEL_ROWS, n_threads)
         return self.build(metric, y, block_rows, n_threads)
 
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
@@ -294,12 +294,15 @@ cdef class Build(Job):
         return self.postings.fill(block, listing)
 
 
-cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple) noexcept:
-    """Long rows come in smaller blocks, to bound a worker's listing and a step's time."""
+cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple, n_threads) except -1:
+    """Long rows come in smaller blocks, to bound a worker's listing and a step's time, and to
+    give each worker one to build if they would not be much too small for the search."""
     cdef Py_ssize_t n_rows = max(y.view.n_rows, 1)
     while most > multiple and (most * y.mean_entries() > 1 << 20 or most * y.longest_row > 1 << 29):
         most //= 2
-    return round_up(ceil_div(n_rows, ceil_div(n_rows, most)), multiple)
+    cdef Py_ssize_t n_entries = <Py_ssize_t>(n_rows * y.mean_entries())
+    cdef Py_ssize_t n_shares = min(n_entries >> 18, count_workers(n_threads, 10.0 * n_entries))
+    return round_up(ceil_div(n_rows, max(ceil_div(n_rows, most), n_shares)), multiple)
 
 
 cdef FloatPostings build_postings(

@@ -1,11 +1,12 @@
 """Postings whose values, none of them negative, are rounded up to whole codes.
 
 A sparse column's codes have 16 bits, in steps set by the largest value in the block. A dense
-column's have 8, in steps set by its own largest.
+column's have 8, in steps set by its own largest. One more dense column holds the rows' lengths over
+all the others.
 """
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc
 from libc.string cimport memcmp, memcpy, memset
@@ -31,14 +32,16 @@ cdef class RoundedPostings(Postings):
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
         cdef const Entry* entries = <const Entry*>listing.entries.data
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
-        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k
+        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k, n
         cdef Py_ssize_t words = column_words(block), half = self.kernels.panel_rows // 2
         cdef Py_ssize_t most_dense = ends[block.rows.count] // (frequent + 1)
-        cdef double largest = 0
-        cdef double* steps = <double*>calloc(2 * (most_dense + 1), sizeof(double))
+        cdef double largest = 0, longest = 0
+        cdef Py_ssize_t n_numbers = 2 * (most_dense + 1) + block.rows.count
+        cdef double* steps = <double*>calloc(n_numbers, sizeof(double))
         if not steps:
             return OUT_OF_MEMORY
         cdef double* gains = steps + most_dense + 1  # for sparse columns, then each dense one
+        cdef double* lengths = gains + most_dense + 1
         block.dense_steps = steps
         for slot in range(block.n_slots):
             # Unless this column is dense, the next one takes its place.
@@ -50,12 +53,12 @@ cdef class RoundedPostings(Postings):
         block.largest_value, block.least_size = largest, block.largest_size
 
         # Postings are read a cache line at a time.
-        cdef Py_ssize_t n_words = (block.n_dense + 2) * words + 2 * n_sparse + CACHE_LINE
+        cdef Py_ssize_t n_words = (block.n_dense + 3) * words + 2 * n_sparse + CACHE_LINE
         block.memory = calloc(n_words, 2)
         if not block.memory:
             return OUT_OF_MEMORY
         cdef uint16_t* dense = <uint16_t*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
-        cdef uint16_t* head_starts = dense + block.n_dense * words
+        cdef uint16_t* head_starts = dense + (block.n_dense + 1) * words
         cdef uint16_t* codes = head_starts + 2 * words
         cdef uint16_t* members = codes + n_sparse + 1
         block.dense, block.values, block.members = <char*>dense, <char*>codes, members
@@ -65,36 +68,52 @@ cdef class RoundedPostings(Postings):
         gains[0] = 65535 / largest
         for i in range(block.rows.count):
             for k from ends[i] <= k < ends[i + 1] by STORE_BATCH:
-                store(block, gains, half, i, entries + k, min(ends[i + 1] - k, STORE_BATCH))
+                n = min(ends[i + 1] - k, STORE_BATCH)
+                lengths[i] += store(block, gains, half, i, entries + k, n)
+            lengths[i] = sqrt(lengths[i])
+            longest = max(longest, lengths[i])
             block.least_size = min(block.least_size, self.sizes[block.rows.start + i] or INFINITY)
             if self.has_head_starts:
                 head_starts[i] = rounded_up(
                     (block.largest_size - self.sizes[block.rows.start + i]) * size_gain
                 )
+        steps[block.n_dense] = longest * (1 + 1e-9) / 255
+        for i in range(block.rows.count if block.n_dense else 0):
+            dense[block.n_dense * words + word_of(i, half)] |= (
+                rounded_up(lengths[i] / steps[block.n_dense]) << shift_of(i, half)
+            )
         if self.rows.view.offsets:
             count_copies(self, block.rows)
         return OK
 
 
-cdef inline void store(
+cdef inline Py_ssize_t word_of(Py_ssize_t row, Py_ssize_t half_panel) noexcept nogil:
+    return (row & -2 * half_panel) // 2 + (row & half_panel - 1)
+
+
+cdef inline int shift_of(Py_ssize_t row, Py_ssize_t half_panel) noexcept nogil:
+    return 0 if row & half_panel else 8
+
+
+cdef inline double store(
     const PostingBlock* block, const double* gains, Py_ssize_t half_panel, Py_ssize_t row,
     const Entry* entries, Py_ssize_t n,
 ) noexcept nogil:
     """Find the places of some of a row's entries, and fetch them all before writing to any.
+    Return the sum of the squares of those in dense columns.
 
     Masks choose between dense and sparse, since a branch could not be predicted. An entry of a
     dense column has the posting before the first.
     """
     cdef PostingBlock table = block[0]  # a copy, which the stores below cannot alias
     cdef uint16_t* sparse_codes = <uint16_t*>table.values
-    cdef Py_ssize_t words = column_words(block), shift = 0 if row & half_panel else 8
-    cdef Py_ssize_t to_dense = <uint16_t*>table.dense - sparse_codes + 1 + (
-        (row & -2 * half_panel) // 2 + (row & half_panel - 1)
-    )
+    cdef Py_ssize_t words = column_words(block), shift = shift_of(row, half_panel)
+    cdef Py_ssize_t to_dense = <uint16_t*>table.dense - sparse_codes + 1 + word_of(row, half_panel)
     cdef Py_ssize_t postings[STORE_BATCH]
     cdef uint16_t* targets[STORE_BATCH]
     cdef uint16_t codes[STORE_BATCH]
     cdef Py_ssize_t k, is_dense
+    cdef double squares = 0
     cdef Place* place
     for k in range(n):
         place = &table.places[slot_of(&table, entries[k].column)]
@@ -107,9 +126,11 @@ cdef inline void store(
         prefetch_line(targets[k])
         prefetch_line(table.members + postings[k])
         place.count += 1 + is_dense
+        squares -= is_dense * (entries[k].value * entries[k].value)
     for k in range(n):
         targets[k][0] |= codes[k]
         table.members[postings[k]] = row
+    return squares
 
 
 cdef void count_copies(RoundedPostings self, Span rows) noexcept nogil:
@@ -147,5 +168,6 @@ cdef RoundedPostings build_rounded_postings(Metric metric, Rows y, n_threads):
     postings.kernels, postings.rows = <const RoundedKernels*>kernel_table("rounded"), y
     postings.has_head_starts = metric.terms.step == SQUARED_DIFFERENCE
     postings.earlier_copies = <uint16_t*>postings.arena.zeros(2 * y.view.n_rows)
-    postings.build(metric, y, even_block_rows(y, MOST_BLOCK_ROWS, MAX_ROUNDED_PANEL), n_threads)
+    block_rows = even_block_rows(y, MOST_BLOCK_ROWS, MAX_ROUNDED_PANEL, n_threads)
+    postings.build(metric, y, block_rows, n_threads)
     return postings

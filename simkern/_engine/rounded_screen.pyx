@@ -16,6 +16,9 @@ Every term is a b / 65536 for real a and b below 65536, which are rounded up to 
 One more unit each way is far beyond the float64 roundings here and in the scorer, which are
 relative to the largest merit. A sum that saturates is still above its merit.
 
+The *ceiling* is the term of a dense column of lengths over the dense columns. By the Cauchy-Schwarz
+inequality it is at least their merit, less 1, so a row that it leaves below the bar is no answer.
+
 A shared column adds at least 1 unless it is dense with A < 256, or *faint*. Without those, a sum
 shows that a row shares nothing, and the many such rows get their exact distances here.
 """
@@ -156,16 +159,21 @@ cdef class RoundedScreen(Screen):
             n_dense += place.count == DENSE
             n_sparse += (place.count != DENSE) & (place.count != 0)
 
+        cdef const uint16_t* dense_codes = <const uint16_t*>block.dense
         cdef int x, total = 0, least = 256
+        cdef double value, squares = 0
         for k in range(n_dense):
-            x = rounded_up(
-                entries[dense[k].x].value * block.dense_steps[dense[k].count] * (256 * gain)
-            )
-            dense[k].codes = <const uint16_t*>block.dense + dense[k].count * words
+            value = entries[dense[k].x].value
+            x = rounded_up(value * block.dense_steps[dense[k].count] * (256 * gain))
+            dense[k].codes = dense_codes + dense[k].count * words
             dense[k].x, total, least = x, total + x, min(least, x)
-        query.columns = RoundedQuery(
-            dense, n_dense, sparse, n_sparse, RoundedColumn(NULL, NULL, 0, 0), block.rows.count
-        )
+            squares += value * value
+        cdef RoundedColumn none = RoundedColumn(NULL, NULL, 0, 0)
+        query.columns = RoundedQuery(dense, n_dense, sparse, n_sparse, none, none, block.rows.count)
+        value = sqrt(squares) * block.dense_steps[block.n_dense] * (256 * gain)
+        if value < 65534:
+            query.columns.ceiling.codes = dense_codes + block.n_dense * words
+            query.columns.ceiling.x = rounded_up(value)
         if self.is_euclidean:
             query.columns.head_start.codes = <const uint16_t*>block.row_terms
             query.columns.head_start.x = rounded_up(block.largest_size * gain * (32768 / 65534.0))

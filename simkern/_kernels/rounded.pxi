@@ -16,6 +16,7 @@ from simkern._kernels.tables cimport Span
 cdef enum:
     PANEL_VECTORS = 8
     LINE_WORDS = 32  # in a cache line; most sparse columns have no more postings
+    CEILING_COST = 3  # in dense columns
     QUEUE_LENGTH = 1024  # beyond which queued products are added to their sums
 
 
@@ -70,18 +71,32 @@ cdef inline void add_dense(hvec x, const uint16_t* codes, hvec* totals) noexcept
         totals[half + j] = h_add_saturated(totals[half + j], h_mul_high(x, h_raise_low_byte(words)))
 
 
+cdef inline hvec peaks_of(const hvec* totals) noexcept nogil:
+    cdef hvec peaks = totals[0]
+    cdef int j
+    for j in range(1, PANEL_VECTORS):
+        peaks = h_max(peaks, totals[j])
+    return peaks
+
+
 cdef void add(const RoundedQuery* query, uint16_t* sums, int bar, Panels* panels) noexcept nogil:
     """Keep the panels in which a sum reaches the bar. `sums` is zeros before and after.
 
     A term is x * code >> 16, with a dense column's bytes counting 256 times; a sparse column's is
     one more. The sparse terms alone must not overflow; the others make a sum saturate.
+
+    A panel is dropped without its dense columns if it stays below the bar with the ceiling in their
+    place. That is tried for as long as it saves more than it costs.
     """
     cdef RoundedQuery fixed = query[0]  # copies, which the stores below cannot alias
     cdef Panels kept = Panels(panels.sums, panels.peaks, panels.starts, 0)
     cdef hvec totals[PANEL_VECTORS]
+    cdef hvec ceilings[PANEL_VECTORS]
     cdef hvec peaks, part, least = h_splat(bar)
-    cdef Py_ssize_t start, c
+    cdef Py_ssize_t start, c, credit = 0
     cdef int j
+    if bar and fixed.ceiling.codes and fixed.n_dense > CEILING_COST:
+        credit = 2 * CEILING_COST + fixed.n_dense // 2
     scatter(query, sums)
     for start from 0 <= start < fixed.n_rows by PANEL_VECTORS * HALF_LANES:
         for j in range(PANEL_VECTORS):
@@ -92,11 +107,17 @@ cdef void add(const RoundedQuery* query, uint16_t* sums, int bar, Panels* panels
                 part = h_load(fixed.head_start.codes + start + j * HALF_LANES)
                 part = h_mul_high(h_splat(fixed.head_start.x), part)
                 totals[j] = h_add_saturated(totals[j], part)
+        if credit > 0:
+            for j in range(PANEL_VECTORS):
+                ceilings[j] = totals[j]
+            add_dense(h_splat(fixed.ceiling.x), fixed.ceiling.codes + (start >> 1), ceilings)
+            credit -= CEILING_COST
+            if not h_not_less_bits(peaks_of(ceilings), least):
+                credit += fixed.n_dense
+                continue
         for c in range(fixed.n_dense):
             add_dense(h_splat(fixed.dense[c].x), fixed.dense[c].codes + (start >> 1), totals)
-        peaks = totals[0]
-        for j in range(1, PANEL_VECTORS):
-            peaks = h_max(peaks, totals[j])
+        peaks = peaks_of(totals)
         if h_not_less_bits(peaks, least):
             for j in range(PANEL_VECTORS):
                 h_store(kept.sums + (kept.count * PANEL_VECTORS + j) * HALF_LANES, totals[j])

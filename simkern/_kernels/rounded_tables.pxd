@@ -25,6 +25,7 @@ cdef struct RoundedQuery:
     const RoundedColumn* sparse
     Py_ssize_t n_sparse
     RoundedColumn head_start  # a 16-bit code for each row in order, or no codes
+    RoundedColumn ceiling  # a dense column that makes up for all the others, or no codes
     Py_ssize_t n_rows  # in the block
 
 
