@@ -229,10 +229,26 @@ def _sketch_job(dice, function):
     return Drawn(name, Job(tokens=tokens), load, contestants, test_sets.check_signatures)
 
 
-def _lsh_index(simkern, job):
+def _our_lsh_index(simkern, job):
     index = simkern.LSHIndex(job.threshold, recall=job.recall)
     index.add(job.X)
-    return index.query(job.X)
+    return partial(index.query, job.X)
+
+
+def _fast_sketch_index(library, job):
+    sketch = partial(test_sets.fast_sketch, library, test_sets.flat(library, job), 16 * 4)
+    index = library.LSH(16 * 4, 16, num_threads=THREADS)
+    index.insert(sketch())
+    return lambda: index.query(sketch(), format="csr")
+
+
+_LSH_QUERIES = [
+    replace(contestant, prepare=build, run=lambda library, query: query())
+    for contestant, build in [
+        (test_sets.ours(0.99), _our_lsh_index),
+        (test_sets.fast_sketch_candidates(16, 4), _fast_sketch_index),
+    ]
+]
 
 
 def _join_job(dice, function):
@@ -240,8 +256,8 @@ def _join_job(dice, function):
     is_exact = function == "similar_pairs" and dice.chance(0.3)
     case = Job(threshold=dice.pick([0.5, 0.7, 0.9]), recall=1) if is_exact else None
     case = case or Job(**test_sets.LSH_OPTIONS)
-    ours, *others = test_sets.EXACT_JOINERS if is_exact else test_sets.LSH_JOINERS
-    contestants = [replace(ours, run=_lsh_index) if function == "LSHIndex" else ours, *others]
+    joiners = test_sets.EXACT_JOINERS if is_exact else test_sets.LSH_JOINERS
+    contestants = joiners if function == "similar_pairs" else _LSH_QUERIES
     return Drawn(
         f"{function}, {name}, at {case.threshold}, recall {case.recall}",
         case,
@@ -308,7 +324,7 @@ FUNCTIONS: dict[str, tuple[float, Callable[[Dice, str], Drawn]]] = {
     "minhash": (2.5, _sketch_job),
     "MinHasher": (0.5, _sketch_job),
     "similar_pairs": (2, _join_job),
-    "LSHIndex": (1, _join_job),
+    "LSHIndex.query": (1, _join_job),
     "find_duplicates": (0.7, text_job(
         test_text.DEDUPLICATORS, test_text.check_duplicates, ["reuters", "verses"], 2_000_000
     )),

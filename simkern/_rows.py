@@ -159,6 +159,8 @@ def _to_csr(matrix: Any, name: str) -> Any:
         if matrix.format in ("csc", "bsr"):
             matrix = matrix.copy()
             matrix.check_format(full_check=True)
+        if matrix.format == "csc" and matrix.dtype in SUPPORTED_DTYPES - {np.dtype(np.float16)}:
+            return matrix.tocsr()  # which leaves duplicate entries as they are
         entries = matrix.tocoo()
         values = _summable(as_numeric_array(entries.data, name))
         return sparse.coo_array((values, entries.coords), shape=matrix.shape).tocsr()

@@ -12,6 +12,7 @@ from simkern._engine.rows import Rows
 from simkern._engine.set_passes import sort_sets, take_sets
 from simkern._engine.sets import Sets, UnmetConditions, sets_of_bits
 from simkern._engine.tokens import TokenReader
+from simkern._ids import distinct
 from simkern._rows import as_rows, csr_arrays, is_sparse
 
 # Rows, which stand for their non-zero columns, or an iterable of collections of tokens.
@@ -58,7 +59,7 @@ def sample(sets: Sets, size: int, n_threads: int | None) -> Sets:
 def spread(n_rows: int, size: int) -> NDArray[np.intp]:
     """About `size` distinct positions below `n_rows`, rising."""
     # Multiples of the golden ratio spread evenly, and fall in step with no pattern of rows.
-    return np.unique((np.arange(size) * (5**0.5 - 1) / 2 % 1 * n_rows).astype(np.intp))
+    return distinct((np.arange(size) * (5**0.5 - 1) / 2 % 1 * n_rows).astype(np.intp))
 
 
 def is_matrix(data: SetsLike) -> bool:

@@ -234,3 +234,25 @@ def test_input_is_never_modified(rng, form):
     for name, metric in METRICS.items():
         pairwise_distances(X, w=w if name in WEIGHTED else None, **metric)
     assert_identical((*contents(X), w), (*before, w_before))
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("scale", [1e-25, 1e-12, 1, 1e25])
+@over("width", [49, 1025])
+def test_paired_float32_rows_of_any_magnitude(rng, each_isa, metric, scale, width):
+    X, Y = (scale * rng.normal(size=(2, 9, width))).astype(np.float32)
+    Y[0], Y[1], X[2] = X[0], 0, 0
+    expected = pairwise_distances(X, Y, **metric, dtype=np.float64).diagonal()
+    sizes = np.linalg.norm(X.astype(float), axis=1) * np.linalg.norm(Y.astype(float), axis=1)
+    unit = {"cosine": 1, "negative_dot": sizes}.get(metric["metric"], expected)
+    fits = (expected == 0) | ((abs(expected) > 1e-30) & (abs(expected) < 1e38))
+    for _ in each_isa():
+        found = paired_distances(X, Y, **metric)
+        assert (abs(found - expected) <= 1e-5 * unit)[fits].all()
+
+
+@over("n_threads", [4, 12, 64])
+def test_square_tasks_for_many_workers_change_nothing(rng, n_threads):
+    X, Y = rng.normal(size=(301, 400)), rng.normal(size=(4099, 400))
+    expected = pairwise_distances(X, Y, n_threads=1)
+    assert np.array_equal(pairwise_distances(X, Y, n_threads=n_threads), expected)

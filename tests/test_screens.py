@@ -17,6 +17,8 @@ from tests.datasets import HOSTILE, hostile
 from tests.forms import over, over_metrics
 from tests.oracle import Oracle, assert_identical
 
+BATCHED = ["euclidean", "manhattan", "chebyshev", "p=3", "hamming"]
+BATCHED += ["cosine", "correlation", "negative_dot"]
 OPTIONS = {"n_threads": None, "progress": False}
 
 
@@ -81,14 +83,14 @@ def test_one_pair_at_a_time(rng, each_isa, metric, name, shape):
     check_bounds(*hostile(name, rng, 2, 260, *shape), metric, "plain", each_isa)
 
 
-@over_metrics("euclidean", "manhattan", "chebyshev", "cosine", "negative_dot", "p=3", "hamming")
+@over_metrics(*BATCHED)
 @over("name", list(HOSTILE))
 def test_scoring_every_pair(rng, each_isa, metric, name):
     width = [1, 8, 9, 16, 17, 41, 300][len(name) % 7]
     check_bounds(*hostile(name, rng, 11, 270, width), metric, "exact", each_isa)
 
 
-@over_metrics("euclidean", "manhattan", "chebyshev", "cosine", "negative_dot", "p=3", "hamming")
+@over_metrics(*BATCHED)
 @over("width", [1, 7, 9, 24, 257, 4100])
 @over("density", [0.02, 1])
 def test_batches_have_the_bits_of_the_scorer(rng, each_isa, metric, width, density):

@@ -6,7 +6,6 @@ from simkern._engine.batch_scorer cimport (
 )
 from simkern._engine.blocks cimport Scores, scored_blocks
 from simkern._engine.memory cimport round_up
-from simkern._engine.metric cimport UNIT
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport *
 
@@ -32,18 +31,20 @@ cdef class BatchBlocks(Blocks):
         cdef Worker* worker = <Worker*>self.workers[worker_index]
         cdef Py_ssize_t first
         cdef Block turned
+        cdef Block* out = &scores.block
+        if not out.values:
+            out[0] = Block(worker.distances, self.y_block, x_strip.count, y_block.count)
         self.batches.take(worker.bench, x_strip, y_block)
         for first from 0 <= first < x_strip.count by self.kernels.n_lanes:
             turned = self.batches.score_vector(worker.bench, first)
-            self.kernels.transpose(&turned, worker.distances + first * self.y_block, self.y_block)
-        scores.block = Block(worker.distances, self.y_block, x_strip.count, y_block.count)
+            self.kernels.transpose(&turned, <double*>out.values + first * out.stride, out.stride)
         scores.has_suspects, scores.x_lengths, scores.y_lengths = False, NULL, NULL
         return OK
 
 
 cdef bint prefers_batches(Metric metric, Rows y) noexcept:
     """The cosine gains most, since the tile must normalise each row, and score the close pairs."""
-    cdef Py_ssize_t most = 64 if metric.form == UNIT else 12
+    cdef Py_ssize_t most = 64 if metric.is_angular() else 12
     return (
         y.view.n_rows <= most and metric.n_columns <= most and not metric.is_count()
         and suits_batches(metric, y, y)
@@ -59,5 +60,5 @@ cdef Blocks batch_blocks(Metric metric, Rows x, Rows y):
     blocks.batches, blocks.kernels = make_batch_scorer(blocks.scorer, False), blocks.scorer.kernels
     blocks.x_block, blocks.x_strip = 8192, min(blocks.batches.x_block, 128)
     blocks.y_block = round_up(y.view.n_rows, blocks.kernels.n_lanes)
-    blocks.pair_cost = 0.5 + batch_pair_cost(blocks.scorer)
+    blocks.keeps_in_bounds, blocks.pair_cost = True, 0.5 + batch_pair_cost(blocks.scorer)
     return blocks

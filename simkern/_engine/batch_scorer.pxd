@@ -1,3 +1,4 @@
+from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.packer cimport Packer, Packing
@@ -16,6 +17,11 @@ cdef struct Bench:
     Span x_rows
     Packing* y_packing
     double* distances
+    # For correlation:
+    Row x_row
+    Row y_row
+    double* x_totals
+    double* y_totals
 
 
 cdef class BatchScorer:
@@ -23,6 +29,8 @@ cdef class BatchScorer:
     cdef Rows x
     cdef Rows y
     cdef Packer y_packer  # None for paired rows
+    cdef Loader x_loader  # for correlation, else None
+    cdef Loader y_loader
     cdef const FloatKernels* kernels
     cdef Arena arena
     cdef bint compensated
@@ -39,4 +47,5 @@ cdef class BatchScorer:
 
 cdef bint suits_batches(Metric metric, Rows x, Rows y) noexcept
 cdef double batch_pair_cost(Scorer scorer) noexcept
+cdef Py_ssize_t queries_per_load(Rows x, Rows y) noexcept
 cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired)

@@ -5,19 +5,22 @@ narrow rows, and searches that would score much of Y anyway. It takes only rows 
 to stay in range; the scorer itself takes any.
 """
 
+from simkern._engine.loader cimport make_loader
 from simkern._engine.memory cimport clamp, round_up
-from simkern._engine.metric cimport PLAIN, UNIT
+from simkern._engine.metric cimport CENTRED_UNIT, PLAIN
 from simkern._engine.packer cimport make_packer
+from simkern._engine.scorer cimport angular
 from simkern._kernels.tables cimport *
 
 cdef enum:
-    BLOCK_BYTES = 256 << 10  # of each side, for the L2 cache
+    BLOCK_BYTES = 384 << 10  # of each side, for the L2 cache
+    WHOLE_BYTES = 3 << 20
     PAIRED_BYTES = 12 << 10  # for the L1 cache
 
 
 cdef bint suits_batches(Metric metric, Rows x, Rows y) noexcept:
     return (
-        (metric.form == PLAIN or metric.form == UNIT)
+        (metric.form == PLAIN or metric.is_angular())
         and metric.terms.step != REAL_POWER
         and 0 < metric.n_columns <= 1 << 15  # a vector of wider rows would take too much room
         and not (metric.terms.weights or metric.needs_exact_integers(x, y))
@@ -33,12 +36,24 @@ cdef double batch_pair_cost(Scorer scorer) noexcept:
     cdef double column = 0.3 if step == PRODUCT else 1.5 if formula == POWER else 0.6
     cdef double finish = 9 if formula == ANGULAR else 5 if formula == SQUARE_ROOT else 2
     column += 2 * scorer.x.compensated + (metric.n_columns > 4096)  # beyond the L2 cache
-    return 15 * (formula == POWER) + (
+    return 15 * (formula == POWER) + 4 * (metric.form == CENTRED_UNIT) + (
         (finish + column * metric.n_columns) / max(scorer.kernels.n_lanes, 2)
     )
 
 
+cdef bint stays_loaded(Rows y) noexcept:
+    """Whether all of Y makes one block, which a worker then loads only once."""
+    return y.view.n_rows <= MOST_ROWS and 8 * y.view.n_rows * y.view.n_columns <= WHOLE_BYTES
+
+
+cdef Py_ssize_t queries_per_load(Rows x, Rows y) noexcept:
+    """About how many rows of X share the loading of a block of Y."""
+    cdef Py_ssize_t n_x = max(x.view.n_rows, 1), n_held = BLOCK_BYTES // (8 * y.view.n_columns)
+    return n_x if stays_loaded(y) else min(clamp(n_held, 8, MOST_ROWS), n_x)
+
+
 cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired):
+    """There is none for the correlation of paired rows."""
     cdef BatchScorer self = BatchScorer.__new__(BatchScorer)
     cdef Py_ssize_t width = scorer.metric.n_columns, n_lanes = scorer.kernels.n_lanes
     cdef Py_ssize_t n_rows = (PAIRED_BYTES if paired else BLOCK_BYTES) // (8 * width)
@@ -50,7 +65,12 @@ cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired):
     self.x_block = clamp(n_rows // n_lanes * n_lanes, n_lanes, MOST_ROWS)
     self.y_block = min(clamp(n_rows // 4 * 4, 4, MOST_ROWS), self.y.view.n_rows)
     if not paired:
+        self.y_block = self.y.view.n_rows if stays_loaded(self.y) else self.y_block
         self.y_packer = make_packer(self.y, self.kernels, width)
+    if self.metric.form == CENTRED_UNIT:
+        self.x_loader = make_loader(self.metric, self.x, False)
+        self.y_loader = make_loader(self.metric, self.y, False)
+        self.y_packer.in_place = False  # so that it has room for the centred rows
     return self
 
 
@@ -73,6 +93,11 @@ cdef class BatchScorer:
         if self.has_sizes:
             batch.x_sizes = self.arena.take(stride * sizeof(double))
             batch.y_sizes = self.arena.take(max(stride, self.y_block) * sizeof(double))
+        if self.x_loader is not None:
+            self.x_loader.allocate(&bench.x_row)
+            self.y_loader.allocate(&bench.y_row)
+            bench.x_totals = <double*>self.arena.take(stride * sizeof(double))
+            bench.y_totals = <double*>self.arena.take(self.y_block * sizeof(double))
         bench.distances = <double*>self.arena.take(max(stride, self.y_block * n_lanes) * 8)
         return bench
 
@@ -83,15 +108,30 @@ cdef class BatchScorer:
         cdef const double* row
         if x_rows.start != bench.x_rows.start or x_rows.count != bench.x_rows.count:
             bench.x_rows = x_rows
-            fill_lanes(self, self.x, x_rows, &batch.x, batch.x_sizes)
-        if self.y_packer.take(bench.y_packing, y_rows):
-            batch.y = self.y_packer.convert(bench.y_packing, y_rows, Span(0, width))
-            for j in range(y_rows.count if self.has_sizes else 0):
-                row = <const double*>batch.y.values + j * batch.y.stride
-                (<double*>batch.y_sizes)[j] = self.kernels.reduce(
-                    &batch.terms, row, row if self.metric.is_angular() else self.zeros, width,
-                    self.compensated,
+            if self.x_loader is None:
+                fill_lanes(self, self.x, x_rows, &batch.x, batch.x_sizes)
+            else:
+                batch.x.n_columns = x_rows.count
+                load_centred(
+                    self.x_loader, &bench.x_row, x_rows, <double*>batch.x.values, 1, batch.x.stride,
+                    <double*>batch.x_sizes, bench.x_totals,
                 )
+        if not self.y_packer.take(bench.y_packing, y_rows):
+            return
+        if self.y_loader is not None:
+            batch.y = Block(bench.y_packing.storage, self.y_packer.stride, y_rows.count, width)
+            load_centred(
+                self.y_loader, &bench.y_row, y_rows, <double*>batch.y.values, batch.y.stride, 1,
+                <double*>batch.y_sizes, bench.y_totals,
+            )
+            return
+        batch.y = self.y_packer.convert(bench.y_packing, y_rows, Span(0, width))
+        for j in range(y_rows.count if self.has_sizes else 0):
+            row = <const double*>batch.y.values + j * batch.y.stride
+            (<double*>batch.y_sizes)[j] = self.kernels.reduce(
+                &batch.terms, row, row if self.metric.is_angular() else self.zeros, width,
+                self.compensated,
+            )
 
     cdef Block score_vector(self, Bench* bench, Py_ssize_t first) noexcept nogil:
         """A vector of distances for each row of Y, to the rows of X's block from `first` on."""
@@ -99,11 +139,13 @@ cdef class BatchScorer:
         batch.x.values = <double*>batch.x.values + first
         batch.x.n_columns = min(batch.x.n_columns - first, self.kernels.n_lanes)
         if self.has_sizes:
-            batch.x_sizes = <double*>batch.x_sizes + first
+            batch.x_sizes = <double*>batch.x_sizes + first if self.x_loader is None else NULL
         cdef Block out = Block(
             bench.distances, self.kernels.n_lanes, batch.y.n_rows, batch.x.n_columns
         )
         self.kernels.reduce_lanes(&batch, &out)
+        if self.x_loader is not None:
+            correlate(bench, first, &out)
         finish(self, Block(out.values, 0, 1, out.n_rows * out.stride))
         return out
 
@@ -131,6 +173,30 @@ cdef void fill_lanes(
         if not self.metric.is_angular():
             own.y.values, own.y.stride = <void*>self.zeros, 0
         self.kernels.reduce_lanes(&own, &out)
+
+
+cdef void load_centred(
+    Loader loader, Row* row, Span rows, double* out, Py_ssize_t down, Py_ssize_t across,
+    double* squared_lengths, double* totals,
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(rows.count):
+        loader.load(rows.start + i, row)
+        squared_lengths[i], totals[i] = row.squared_length, row.total
+        for k in range(row.count):
+            out[i * down + k * across] = row.values[k]
+
+
+cdef void correlate(const Bench* bench, Py_ssize_t first, const Block* products) noexcept nogil:
+    cdef const double* x_sizes = <const double*>bench.batch.x_sizes + first
+    cdef const double* y_sizes = <const double*>bench.batch.y_sizes
+    cdef double* row = <double*>products.values
+    cdef Py_ssize_t i, j
+    for j in range(products.n_rows):
+        for i in range(products.n_columns):
+            row[i] -= bench.x_totals[first + i] * bench.y_totals[j] / bench.batch.x.n_rows
+            row[i] = angular(row[i], x_sizes[i], y_sizes[j])
+        row += products.stride
 
 
 cdef inline void finish(BatchScorer self, Block row) noexcept nogil:

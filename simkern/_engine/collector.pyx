@@ -99,7 +99,7 @@ cdef class Collector:
         cdef Candidate* best = <Candidate*>slot.best.data
         if not self.k or (in_order and self.in_order and slot.n_best == 0):
             for i in range(n):
-                best[slot.n_best + i] = candidates[i]
+                best[slot.n_best + i] = settled(&candidates[i])
             slot.n_best += n
             if n and n == self.k:
                 cut_to_k(self, slot)
@@ -108,9 +108,9 @@ cdef class Collector:
             if not is_within(slot, candidates[i].upper, candidates[i].position):
                 continue
             if self.in_order or slot.n_best + 1 >= self.capacity:
-                keep(self, slot, candidates[i])
+                keep(self, slot, settled(&candidates[i]))
             else:  # without the trim that k rows would bring, for there may be no more
-                best[slot.n_best] = candidates[i]
+                best[slot.n_best] = settled(&candidates[i])
                 slot.n_best += 1
 
     cdef bint conclude(self, Slot* slot) noexcept nogil:
@@ -150,6 +150,12 @@ cdef class Collector:
         if slot.best.capacity > KEPT_BYTES:  # only a radius search grows it
             free(slot.best.data)
             slot.best = Buffer(NULL, 0)
+
+
+cdef inline Candidate settled(const Candidate* candidate) noexcept nogil:
+    """A copy made field by field, as the original just was."""
+    cdef double distance = candidate.lower
+    return Candidate(distance, candidate.position, distance)
 
 
 cdef void reset(Collector self, Slot* slot) noexcept nogil:

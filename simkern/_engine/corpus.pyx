@@ -200,6 +200,7 @@ cdef str choose(Corpus corpus, Scorer scorer, double k):
     cdef Rows x = scorer.x.rows, y = corpus.rows
     cdef double n_rows = y.view.n_rows, width = metric.n_columns, n_queries = corpus.n_queries
     cdef double filing = k * (15 + 15 * log(n_rows / k)), scoring = filing + k * scorer.pair_cost
+    cdef double setting_out = (1500 + 10 * width) / max(x.view.n_rows, 1)
     cdef Choice choice = Choice.__new__(Choice)
     if corpus.method == "plain":
         return "plain"
@@ -228,7 +229,7 @@ cdef str choose(Corpus corpus, Scorer scorer, double k):
                 (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
             ))
         if suits_bytes(metric, x, y) and (width > 4 or choice.wanted == "bytes"):
-            choice.consider("bytes", 400 + 4 * width + 1.3 * scoring + (
+            choice.consider("bytes", 400 + 4 * width + 1.3 * scoring + setting_out + (
                 n_rows * code_pair_cost(metric.n_columns)
                 + (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
             ))

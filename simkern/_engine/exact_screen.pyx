@@ -5,7 +5,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, log
 
 from simkern._engine.batch_scorer cimport (
-    MOST_ROWS, BatchScorer, Bench, batch_pair_cost, make_batch_scorer
+    MOST_ROWS, BatchScorer, Bench, batch_pair_cost, make_batch_scorer, queries_per_load
 )
 from simkern._engine.collector cimport Candidate, Collector, Slot, admits
 from simkern._engine.memory cimport ceil_div, round_up
@@ -107,9 +107,10 @@ cdef double exact_query_cost(Scorer scorer, double k) noexcept:
     cdef double choosing = n_rows + 4 * k * log(n_rows / k)
     if k <= MOST_SORTED:
         choosing = 0.15 * k * min(n_rows, n_lanes * k * (1 + log(1 + n_rows / (n_lanes * k))))
+    cdef double loading = 0.5 * scorer.pair_cost if not scorer.x.listed else 8 + 0.3 * width
     return choosing + 0.3 * width + n_rows * (
         batch_pair_cost(scorer) * round_up(n_x, n_lanes) / n_x
-        + (8 + 0.3 * width) / min(n_x, 64)
+        + (loading + 0.15 * width) / queries_per_load(scorer.x.rows, scorer.y.rows)
     )
 
 

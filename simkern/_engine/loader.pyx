@@ -203,7 +203,7 @@ cdef void measure(Loader self, Row* row) noexcept nogil:
     if self.metric.form == CENTRED_UNIT:
         # Sums are corrected for the mean, which is accurate as long as the mean is no larger
         # than the spread. That holds if most of a row is zero; other rows are centred first.
-        if 2 * count_nonzero(row) > width:
+        if is_mostly_filled(row, width):
             centre(self, row)
             row.squared_length = self.sum_of(row, True)
         row.total = self.sum_of(row, False)
@@ -218,11 +218,14 @@ cdef void measure(Loader self, Row* row) noexcept nogil:
         row.to_unit.scale = ldexp(row.to_unit.scale, -exponent) if -900 < exponent < 900 else NAN
 
 
-cdef inline Py_ssize_t count_nonzero(const Row* row) noexcept nogil:
-    cdef Py_ssize_t k, count = 0
-    for k in range(row.count):
-        count += row.values[k] != 0
-    return count
+cdef inline bint is_mostly_filled(const Row* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t k, start, count = 0
+    for start from 0 <= start < row.count by 64:
+        for k in range(start, min(start + 64, row.count)):
+            count += row.values[k] != 0
+        if 2 * count > width:
+            return True
+    return False
 
 
 cdef void centre(Loader self, Row* row) noexcept nogil:
@@ -239,7 +242,8 @@ cdef void centre(Loader self, Row* row) noexcept nogil:
         end_list(row)
     # Taking one of its own values first is exact for a row far from zero, and for a constant one.
     cdef Affine shift = Affine(row.values[0], 0, 1)
-    self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)
+    cdef Block block = Block(row.values, 0, 1, width)
+    self.kernels.rescale(&shift, &block, row.values, 0)
     row.to_unit.pivot, row.to_unit.mean = shift.pivot, self.sum_of(row, False) / width
     shift.pivot = row.to_unit.mean
-    self.kernels.transform(&shift, Frame(NULL, 1), row.values, width, row.values)
+    self.kernels.rescale(&shift, &block, row.values, 0)

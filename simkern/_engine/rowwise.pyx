@@ -63,7 +63,7 @@ cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept:
     """Only values whose every term and sum is in range, so that no pair is a suspect."""
     return (
         x.view.n_rows <= MOST_QUERIES
-        and LEAST_COLUMNS <= metric.n_columns <= MOST_COLUMNS
+        and (LEAST_COLUMNS if y.view.n_rows > BLOCK_ROWS else 1) <= metric.n_columns <= MOST_COLUMNS
         and (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
         and not (metric.terms.weights or y.view.offsets or metric.needs_exact_integers(x, y))

@@ -1,3 +1,5 @@
+from libc.math cimport sqrt
+
 from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
@@ -40,3 +42,10 @@ cdef class Scorer:
 
 
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=*)
+
+
+cdef inline double angular(double product, double x_length, double y_length) noexcept nogil:
+    if x_length <= 0 or y_length <= 0:
+        return 1
+    # For equal rows this is 1 - s / sqrt(s * s), which is exactly 0.
+    return min(max(1 - product / sqrt(x_length * y_length), 0), 2)

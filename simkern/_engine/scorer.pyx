@@ -12,7 +12,7 @@ from simkern._engine.loader cimport (
     Dealer, LaneSums, add_term, deal, deal_row, dealt_length, finish_sums, lanes_capacity,
     make_loader, needs_no_scaling, scale_to_one, start_dealing,
 )
-from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
+from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._engine.rows cimport get, is_column_major, stored_entries
 from simkern._kernels.tables cimport *
 
@@ -80,6 +80,7 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     if listed and metric.terms.step == PRODUCT:
         entry_cost = 1
     entry_cost += 0.1 * scorer.y.compensated + 0.4 * is_column_major(y)
+    entry_cost += 0.4 * (metric.form == CENTRED_UNIT)
     scorer.pair_cost = 25 + n_entries * entry_cost
     return scorer
 
@@ -202,13 +203,6 @@ cdef bint are_disjoint(const Row* x, const Row* y) noexcept nogil:
         i += x_column < y_column
         j += y_column < x_column
     return i == x.count
-
-
-cdef inline double angular(double product, double x_length, double y_length) noexcept nogil:
-    if x_length <= 0 or y_length <= 0:
-        return 1
-    # For equal rows this is 1 - s / sqrt(s * s), which is exactly 0.
-    return min(max(1 - product / sqrt(x_length * y_length), 0), 2)
 
 
 cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexcept nogil:

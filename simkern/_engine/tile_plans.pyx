@@ -8,6 +8,7 @@ from simkern._engine.blocks cimport SEARCH
 from simkern._engine.dispatch cimport integer_kernels
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, roundoff
 from simkern._engine.packer cimport make_packer, on_unit_sphere
+from simkern._engine.rows cimport is_column_major
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.tiles cimport SEGMENT, Tiles
 from simkern._engine.words cimport ByteLayout, Words, as_bits, as_bytes, holds_bits
@@ -172,6 +173,8 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     """
     cdef Py_ssize_t width = tiles.metric.n_columns
     if width < LEAST_COLUMNS or not worth_sampling(tiles):
+        return 0
+    if width > SEGMENT and is_column_major(tiles.y):  # each strip would turn it round to centre it
         return 0
     cdef double length_error = (SEGMENT / 32 + width / <double>SEGMENT) * roundoff(False)
     cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error

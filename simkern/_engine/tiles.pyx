@@ -75,8 +75,8 @@ cdef class Tiles(Blocks):
         if self.has_terms:
             worker.x.terms = self.arena.zeros(self.x_block * sizeof(double))
             worker.y.terms = self.arena.zeros(self.y_block * sizeof(double))
-        worker.panels = self.arena.zeros(self.y_block * self.y_packer.stride * size)
-        worker.sums = self.arena.zeros(n_sums * size)
+        worker.panels = self.arena.take(self.y_block * self.y_packer.stride * size)
+        worker.sums = self.arena.take(n_sums * size)
         if self.x_packer.rows.view.n_columns > SEGMENT:
             worker.totals = self.arena.take(2 * n_sums * size)
         if self.kernels != self.x_packer.lanes:
@@ -141,6 +141,9 @@ cdef class Tiles(Blocks):
         cdef Block piece
         if self.sums_are_results and results.values and not (worker.totals or worker.results):
             sums = results[0]
+        if not worker.y.packing.rows.count:  # cleared here, they start in this core's cache
+            memset(worker.panels, 0, self.y_block * self.y_packer.stride * size)
+            memset(worker.sums, 0, self.x_strip * self.y_block * size)
         if self.x_packer.take(worker.x.packing, x_block):
             worker.x.segment = -1
         if self.y_packer.take(worker.y.packing, y_block):

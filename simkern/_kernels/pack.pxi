@@ -319,22 +319,22 @@ cdef void rescale(
 cdef void survey(const void* source, Py_ssize_t n, Findings* found) noexcept nogil:
     """Add these values to what has been found."""
     cdef const real* values = <const real*>source
-    cdef real lanes[3][LANES]
-    cdef vec zero = v_splat(0), low = v_splat(INFINITY), high = zero, poison = zero, size
+    cdef real lanes[2][LANES]
+    cdef vec zero = v_splat(0), low = v_splat(INFINITY), high = zero, size
+    cdef mask unbounded = v_less(zero, zero)
     cdef Py_ssize_t k
     cdef uint32_t fractions = 0
     for k from 0 <= k < n by LANES:
         size = v_abs(load_up_to(values + k, n - k))
         low = v_min(low, v_select(v_less(zero, size), size, v_splat(INFINITY)))
         high = v_max(high, size)
-        poison = v_fma(size, zero, poison)
+        unbounded = v_either(unbounded, v_not_less(size, v_splat(INFINITY)))
         if not fractions:
             fractions = v_mask_bits(v_not_equal(size, v_round(size)))
     v_store(lanes[0], low)
     v_store(lanes[1], high)
-    v_store(lanes[2], poison)
     for k in range(LANES):
         found.least = min(found.least, lanes[0][k])
         found.most = max(found.most, lanes[1][k])
-        found.finite &= lanes[2][k] == 0
+    found.finite &= not v_mask_bits(unbounded)
     found.whole &= not fractions

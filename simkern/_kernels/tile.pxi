@@ -116,7 +116,7 @@ cdef inline void tile_block(
                     depth, out, stride,
                 )
                 j += PANEL_ROWS
-            elif n_y - j > PANEL_ROWS - LANES:
+            elif 2 * (n_y - j) > PANEL_ROWS:
                 tile_sums(
                     step, weighted, height, TILE_VECTORS, weights, exponent, rows, x_stride,
                     panel, depth, out, stride,
