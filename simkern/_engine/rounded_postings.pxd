@@ -3,7 +3,7 @@ from libc.stdint cimport uint16_t
 
 from simkern._engine.memory cimport CACHE_LINE, round_up
 from simkern._engine.metric cimport Metric
-from simkern._engine.postings cimport PostingBlock, Postings
+from simkern._engine.postings cimport Listing, PostingBlock, Postings
 from simkern._engine.rows cimport Rows
 from simkern._kernels.rounded_tables cimport MAX_ROUNDED_PANEL, RoundedKernels
 
@@ -14,6 +14,10 @@ cdef class RoundedPostings(Postings):
     cdef Rows rows
     cdef bint has_head_starts  # as its row terms, for Euclidean distances
     cdef uint16_t* earlier_copies  # of each row in its block, or fewer
+
+    cdef void encode(
+        self, PostingBlock* block, const Listing* listing, const double* gains, double* lengths
+    ) noexcept nogil
 
 
 cdef RoundedPostings build_rounded_postings(Metric metric, Rows y, n_threads)

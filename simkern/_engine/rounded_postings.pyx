@@ -8,13 +8,13 @@ all the others.
 cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport calloc
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
 from simkern._engine.dispatch cimport kernel_table
 from simkern._engine.memory cimport prefetch_line
 from simkern._engine.postings cimport (
-    DENSE, Entry, Listing, Place, even_block_rows, largest_value, place_column, slot_of
+    DENSE, Entry, Place, even_block_rows, largest_value, place_column, slot_of
 )
 from simkern._engine.rows cimport stored_entries
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
@@ -30,61 +30,69 @@ cdef enum:
 @cython.final
 cdef class RoundedPostings(Postings):
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
+        cdef Py_ssize_t n_entries = (<const Py_ssize_t*>listing.ends.data)[block.rows.count]
+        cdef Py_ssize_t room = n_entries // (block.rows.count // DENSE_SHARE + 1) + 1
+        cdef double* scratch = <double*>calloc(room + block.rows.count, sizeof(double))
+        cdef Status status = OUT_OF_MEMORY
+        block.dense_steps = <double*>calloc(room, sizeof(double))
+        if scratch and block.dense_steps and lay_out(block, scratch) == OK:
+            self.encode(block, listing, scratch, scratch + room)
+            if self.rows.view.offsets:
+                count_copies(self, block.rows)
+            status = OK
+        free(scratch)
+        return status
+
+    cdef void encode(
+        self, PostingBlock* block, const Listing* listing, const double* gains, double* lengths
+    ) noexcept nogil:
         cdef const Entry* entries = <const Entry*>listing.entries.data
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
-        cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE, n_sparse = 0, slot, i, k, n
-        cdef Py_ssize_t words = column_words(block), half = self.kernels.panel_rows // 2
-        cdef Py_ssize_t most_dense = ends[block.rows.count] // (frequent + 1)
-        cdef double largest = 0, longest = 0
-        cdef Py_ssize_t n_numbers = 2 * (most_dense + 1) + block.rows.count
-        cdef double* steps = <double*>calloc(n_numbers, sizeof(double))
-        if not steps:
-            return OUT_OF_MEMORY
-        cdef double* gains = steps + most_dense + 1  # for sparse columns, then each dense one
-        cdef double* lengths = gains + most_dense + 1
-        block.dense_steps = steps
-        for slot in range(block.n_slots):
-            # Unless this column is dense, the next one takes its place.
-            steps[block.n_dense] = largest_value(block.places[slot])
-            largest = max(largest, steps[block.n_dense])
-            place_column(block, &block.places[slot], frequent, &n_sparse)
-        for k in range(block.n_dense):
-            steps[k], gains[1 + k] = steps[k] / 255, 255 / steps[k]
-        block.largest_value, block.least_size = largest, block.largest_size
-
-        # Postings are read a cache line at a time.
-        cdef Py_ssize_t n_words = (block.n_dense + 3) * words + 2 * n_sparse + CACHE_LINE
-        block.memory = calloc(n_words, 2)
-        if not block.memory:
-            return OUT_OF_MEMORY
-        cdef uint16_t* dense = <uint16_t*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
-        cdef uint16_t* head_starts = dense + (block.n_dense + 1) * words
-        cdef uint16_t* codes = head_starts + 2 * words
-        cdef uint16_t* members = codes + n_sparse + 1
-        block.dense, block.values, block.members = <char*>dense, <char*>codes, members
-        block.row_terms = <char*>head_starts
-
-        cdef double size_gain = 65534 / (block.largest_size or 1)
-        gains[0] = 65535 / largest
+        cdef const double* sizes = self.sizes + block.rows.start
+        cdef uint16_t* length_codes = <uint16_t*>block.dense + block.n_dense * column_words(block)
+        cdef Py_ssize_t i, k, n, half = self.kernels.panel_rows // 2
+        cdef double longest = 0, size_gain = 65534 / (block.largest_size or 1)
+        block.least_size = block.largest_size
         for i in range(block.rows.count):
             for k from ends[i] <= k < ends[i + 1] by STORE_BATCH:
                 n = min(ends[i + 1] - k, STORE_BATCH)
                 lengths[i] += store(block, gains, half, i, entries + k, n)
             lengths[i] = sqrt(lengths[i])
             longest = max(longest, lengths[i])
-            block.least_size = min(block.least_size, self.sizes[block.rows.start + i] or INFINITY)
+            block.least_size = min(block.least_size, sizes[i] or INFINITY)
             if self.has_head_starts:
-                head_starts[i] = rounded_up(
-                    (block.largest_size - self.sizes[block.rows.start + i]) * size_gain
+                (<uint16_t*>block.row_terms)[i] = rounded_up(
+                    (block.largest_size - sizes[i]) * size_gain
                 )
-        steps[block.n_dense] = longest * (1 + 1e-9) / 255
+        cdef double step = longest * (1 + 1e-9) / 255
+        block.dense_steps[block.n_dense] = step
         for i in range(block.rows.count if block.n_dense else 0):
-            dense[block.n_dense * words + word_of(i, half)] |= (
-                rounded_up(lengths[i] / steps[block.n_dense]) << shift_of(i, half)
-            )
-        if self.rows.view.offsets:
-            count_copies(self, block.rows)
-        return OK
+            length_codes[word_of(i, half)] |= rounded_up(lengths[i] / step) << shift_of(i, half)
+
+
+cdef Status lay_out(PostingBlock* block, double* gains) noexcept nogil:
+    """Place the columns, and set their codes per value: for the sparse, then each dense one."""
+    cdef Py_ssize_t slot, k, n_sparse = 0, words = column_words(block)
+    cdef Py_ssize_t frequent = block.rows.count // DENSE_SHARE
+    cdef double* steps = block.dense_steps
+    for slot in range(block.n_slots):
+        # Unless this column is dense, the next one takes its place.
+        steps[block.n_dense] = largest_value(block.places[slot])
+        block.largest_value = max(block.largest_value, steps[block.n_dense])
+        place_column(block, &block.places[slot], frequent, &n_sparse)
+    gains[0] = 65535 / block.largest_value
+    for k in range(block.n_dense):
+        steps[k], gains[1 + k] = steps[k] / 255, 255 / steps[k]
+
+    # The spare words are for alignment, and for reading postings a cache line at a time.
+    block.memory = calloc((block.n_dense + 3) * words + 2 * n_sparse + CACHE_LINE, 2)
+    if not block.memory:
+        return OUT_OF_MEMORY
+    block.dense = <char*>round_up(<Py_ssize_t>block.memory, CACHE_LINE)
+    block.row_terms = block.dense + 2 * (block.n_dense + 1) * words
+    block.values = block.row_terms + 4 * words
+    block.members = <uint16_t*>block.values + n_sparse + 1
+    return OK
 
 
 cdef inline Py_ssize_t word_of(Py_ssize_t row, Py_ssize_t half_panel) noexcept nogil:
