@@ -131,7 +131,8 @@ OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
 
 enum { MAX_BYTE_TALLIES = 128 };
 OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
-    return FROM(u16, vpadalq_u8(AS(u16, tallies), AS(u8, a)));
+    /* With UADALP, GCC would copy every accumulator twice, to change its element type. */
+    return i_add(tallies, FROM(u16, vpaddlq_u8(AS(u8, a))));
 }
 OPERATION ivec i_total_byte_tallies(ivec a) { return FROM(u32, vpaddlq_u16(AS(u16, a))); }
 #endif
