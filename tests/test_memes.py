@@ -278,7 +278,7 @@ def test_forms_of_time(times):
         ({"times": "2024"}, TypeError, "times must hold a value for each text"),
         ({"times": [START, "March"]}, ValueError, "position 1 of times holds 'March'"),
         ({"times": [1, 2]}, TypeError, "position 0 holds 1"),
-        ({"times": [START, np.datetime64("NaT")]}, ValueError, "no time at position 1"),
+        ({"times": [START, np.datetime64("NaT", "s")]}, ValueError, "no time at position 1"),
         ({"times": [START, pd.NaT]}, ValueError, "no time at position 1"),
         ({"times": np.array([0, "NaT"], "M8[ns]")}, ValueError, "no time at position 1"),
         ({"times": np.array([0, 17 * 10**14], "M8[s]")}, ValueError, "position 1 .* 1 to 9999"),

@@ -55,7 +55,8 @@ def test_answers_are_the_same_to_the_bit_everywhere(isa, capsys):
         ("Nehalem", "portable"),
     ],
 )
-def test_older_cpus_get_what_they_can_run(model, expected):
+def test_older_cpus_get_what_they_can_run(monkeypatch, model, expected):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it would force kernels on NumPy
     process = subprocess.run(
         ["qemu-x86_64", "-cpu", model, sys.executable, "-c", FINGERPRINT],
         env=os.environ | {"SIMKERN_ISA": "", "PYTHONPATH": str(KERNELS.parents[1])},
