@@ -50,9 +50,6 @@ def expanding(contestant):
         plain = _changed(case, packed=False, sparse=False, dtype=_float_dtype(case))
         return case.fits_dense and contestant.takes(plain)
 
-    if contestant.prepare is not Contestant.prepare:  # an index is built outside the time
-        prepare = contestant.prepare
-        return replace(contestant, prepare=lambda lib, job: prepare(lib, expand(job)), takes=takes)
     return replace(contestant, run=lambda lib, job: contestant.run(lib, expand(job)), takes=takes)
 
 
@@ -264,33 +261,34 @@ WITHIN = [
 ]
 
 
-def _built(name, library, build, search, **options):
-    """A contestant whose index is built before the time starts."""
-    return Contestant(
-        name,
-        library,
-        lambda lib, built: search(lib, *built),
-        prepare=lambda lib, job: (build(lib, job), job),
-        **options,
-    )
+def _index_peer(name, library, build, search, **options):
+    """Y is converted and indexed before the time starts, and X within it."""
+
+    def prepare(library, job):
+        return build(library, _changed(job, Y=as_array(job.Y, False, _float_dtype(job)))), job
+
+    def run(library, built):
+        index, job = built
+        return search(library, index, as_array(job.X, False, _float_dtype(job)), job)
+
+    return peer(name, library, run, prepare=prepare, **options)
 
 
-def _our_index(simkern, job):
-    return simkern.Index(job.Y, job.metric)
+def _faiss_search(faiss, index, X, job):
+    return index.search(search_peers.faiss_rows(faiss, X, job.metric), job.k)[1]
 
 
-def _faiss_search(faiss, index, job):
-    return None, index.search(search_peers.faiss_rows(faiss, job.X, job.metric), job.k)[1]
-
-
-def _numpy_search(np, index, job):
-    return None, search_peers.numpy_query(index, unit(job.X, job.metric), job.k)
+def _numpy_search(np, index, X, job):
+    return search_peers.numpy_query(index, unit(X, job.metric), job.k)
 
 
 INDEX = [
-    _built(OURS, "simkern", _our_index, lambda lib, index, job: index.search(job.X, job.k)),
-    expanding(_built("faiss", "faiss", search_peers.faiss_index, _faiss_search)),
-    expanding(
-        _built("NumPy", "numpy", search_peers.numpy_index, _numpy_search, takes=among(*PRODUCTS))
+    Contestant(
+        OURS,
+        "simkern",
+        lambda lib, search: search(),
+        prepare=lambda lib, job: partial(lib.Index(job.Y, job.metric).search, job.X, job.k),
     ),
+    _index_peer("faiss", "faiss", search_peers.faiss_index, _faiss_search),
+    _index_peer("NumPy", "numpy", search_peers.numpy_index, _numpy_search, takes=among(*PRODUCTS)),
 ]

@@ -12,7 +12,7 @@ from simkern._engine.paired import fill_paired
 from simkern._engine.rows import Rows
 from simkern._metrics import RECIPES, Recipe, as_metric
 from simkern._parameters import as_number
-from simkern._rows import RowsLike, as_row_pair
+from simkern._rows import RowsLike, as_row_pair, as_unsurveyed_rows, check_values, require_one_width
 
 Floats = NDArray[np.floating[Any]]
 
@@ -135,12 +135,18 @@ def paired_distances(
     """
     if Y is None:
         raise TypeError("Y must be rows, one for each row of X, not None")
-    x, y = as_row_pair(X, Y, n_threads)
+    x, y = as_unsurveyed_rows(X, "X"), as_unsurveyed_rows(Y, "Y")
+    require_one_width(x, y)
     if len(x) != len(y):
         raise ValueError(f"X has {len(x)} rows, but Y has {len(y)}")
     measure = as_metric(metric, p, w, x.n_columns)
     out = _result((len(x),), x, y, dtype, None)
-    fill_paired(measure, x, y, out, n_threads=n_threads, progress=progress)
+
+    def check_both() -> None:
+        check_values(x, "X", n_threads)
+        check_values(y, "Y", n_threads)
+
+    fill_paired(measure, x, y, out, check_both, n_threads=n_threads, progress=progress)
     return out
 
 

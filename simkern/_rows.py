@@ -22,29 +22,35 @@ def is_sparse(data: object) -> bool:
 
 def as_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows:
     """Check `data`, which error messages call `name`. CSR rows come back sorted and summed."""
-    if (rows := ready_rows(data, n_threads)) is not None:
-        return rows
+    if (rows := ready_rows(data, n_threads)) is None:
+        rows = as_unsurveyed_rows(data, name)
+        check_values(rows, name, n_threads)
+    return rows
+
+
+def as_unsurveyed_rows(data: RowsLike, name: str) -> Rows:
+    """The same, but for `check_values`."""
     if isinstance(data, PackedBits):
         return Rows.bits(data.array, data.n_bits)
     if is_sparse(data):
         rows, canonical = as_stored_csr(data, name)
-        if not canonical:
-            rows = _sum_duplicates(rows)
-    else:
-        array = as_numeric_array(data, name)
-        _require_matrix(array.shape, name)
-        rows = Rows.dense(array)
-    check_values(rows, name, n_threads)
-    return rows
+        return rows if canonical else _sum_duplicates(rows)
+    array = as_numeric_array(data, name)
+    _require_matrix(array.shape, name)
+    return Rows.dense(array)
 
 
 def as_row_pair(X: RowsLike, Y: RowsLike | None, n_threads: int | None) -> tuple[Rows, Rows]:
     """X and Y as rows of one width. With ``Y=None``, X twice."""
     x = as_rows(X, "X", n_threads)
     y = x if Y is None or Y is X else as_rows(Y, "Y", n_threads)
+    require_one_width(x, y)
+    return x, y
+
+
+def require_one_width(x: Rows, y: Rows) -> None:
     if x.n_columns != y.n_columns:
         raise ValueError(f"X has {x.n_columns} columns, but Y has {y.n_columns}")
-    return x, y
 
 
 def as_numeric_array(data: Any, name: str) -> NDArray[Any]:

@@ -256,3 +256,13 @@ def test_square_tasks_for_many_workers_change_nothing(rng, n_threads):
     X, Y = rng.normal(size=(301, 400)), rng.normal(size=(4099, 400))
     expected = pairwise_distances(X, Y, n_threads=1)
     assert np.array_equal(pairwise_distances(X, Y, n_threads=n_threads), expected)
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("dtype", FLOATS)
+@over("value", {"NaN": np.nan, "infinity": -np.inf})
+def test_paired_rows_that_are_summed_in_place_are_still_checked(metric, dtype, value):
+    X, Y = np.zeros((2, 5, 40), dtype)
+    Y[3, 39] = value
+    with pytest.raises(ValueError, match=r"Y contains (NaN|infinity) in row 3"):
+        paired_distances(X, Y, **metric)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -6,5 +7,12 @@ from simkern._engine.metric import Metric
 from simkern._engine.rows import Rows
 
 def fill_paired(
-    metric: Metric, x: Rows, y: Rows, out: NDArray[Any], *, n_threads: int | None, progress: bool
+    metric: Metric,
+    x: Rows,
+    y: Rows,
+    out: NDArray[Any],
+    check_values: Callable[[], None],
+    *,
+    n_threads: int | None,
+    progress: bool,
 ) -> None: ...
