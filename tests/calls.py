@@ -81,7 +81,10 @@ CALLS = {
     "matrix": lambda g, **kw: simkern.pairwise_distances(g.rows[:50], g.rows, **kw),
     "sparse matrix": lambda g, **kw: simkern.pairwise_distances(g.sparse[:50], g.sparse, **kw),
     "pdist": lambda g, **kw: simkern.pdist(g.rows[:700], "manhattan", **kw),
-    "paired": lambda g, **kw: simkern.paired_distances(g.rows, g.rows[::-1], "cosine", **kw),
+    # The first pair is of equal rows, which only the scorer settles.
+    "paired": lambda g, **kw: simkern.paired_distances(
+        g.rows, np.vstack([g.rows[:1], g.rows[:0:-1]]), "cosine", **kw
+    ),
     "kernel": lambda g, **kw: simkern.pairwise_kernels(g.rows[:50], g.rows, "rbf", **kw),
     "knn": lambda g, **kw: simkern.knn(g.rows[:300], g.rows, k=60, **kw),
     "graph": lambda g, **kw: simkern.knn(np.tile(g.rows[:3000], 4), k=3, **kw),

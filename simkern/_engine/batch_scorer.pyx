@@ -58,7 +58,8 @@ cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired):
     cdef Py_ssize_t width = scorer.metric.n_columns, n_lanes = scorer.kernels.n_lanes
     cdef Py_ssize_t n_rows = (PAIRED_BYTES if paired else BLOCK_BYTES) // (8 * width)
     self.metric, self.x, self.y = scorer.metric, scorer.x.rows, scorer.y.rows
-    self.kernels, self.arena, self.compensated = scorer.kernels, Arena.__new__(Arena), scorer.x.compensated
+    self.kernels, self.arena = scorer.kernels, Arena.__new__(Arena)
+    self.compensated = scorer.x.compensated
     self.has_sizes = self.metric.is_angular() or (scorer.adds_sizes and not scorer.exact_sums)
     if self.has_sizes:
         self.zeros = <double*>self.arena.zeros(max(width, <Py_ssize_t>MOST_ROWS) * sizeof(double))

@@ -25,7 +25,8 @@ cdef Collector make_collector(
 ):
     cdef Collector collector = Collector.__new__(Collector)
     cdef Py_ssize_t i
-    collector.scorer, collector.desk, collector.arena = scorer, scorer.new_desk(), Arena.__new__(Arena)
+    collector.scorer, collector.desk = scorer, scorer.new_desk()
+    collector.arena = Arena.__new__(Arena)
     collector.k, collector.radius = k, radius
     collector.in_order = 0 < k <= MOST_KEPT_IN_ORDER * (3 if nearest_first else 1)
     collector.slots = <Slot*>collector.arena.zeros(n_slots * sizeof(Slot))
@@ -58,7 +59,9 @@ cdef class Collector:
         for i in range(queries.count):
             slot, query = &self.slots[i], queries.start + i
             slot.query, slot.own_position = query, query if self.self_search else -1
-            slot.floor = -INFINITY if self.all_settled else self.scorer.least_score(self.desk, query)
+            slot.floor = -INFINITY
+            if not self.all_settled:
+                slot.floor = self.scorer.least_score(self.desk, query)
             if self.allowed:
                 slot.allowed = self.allowed.values + query * self.allowed.row_stride
             reset(self, slot)

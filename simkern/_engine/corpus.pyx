@@ -229,7 +229,8 @@ cdef str choose(Corpus corpus, Scorer scorer, double k):
                 (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
             ))
         if suits_bytes(metric, x, y) and (width > 4 or choice.wanted == "bytes"):
-            choice.consider("bytes", 400 + 4 * width + 1.3 * scoring + setting_out + (
+            scoring *= 1.3 + width / 2000  # wider rows lie more nearly at one distance
+            choice.consider("bytes", 400 + 4 * width + scoring + setting_out + (
                 n_rows * code_pair_cost(metric.n_columns)
                 + (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
             ))

@@ -52,7 +52,7 @@ cdef inline float half_to_float(uint16_t half) noexcept nogil:
 
 cdef inline real as_real(const Stored* stored) noexcept nogil:
     if Stored is Flag:
-        return stored.byte != 0
+        return (stored.byte + 255) >> 8  # a comparison would be compiled to a branch
     elif Stored is Half:
         return half_to_float(stored.bits)
     else:
