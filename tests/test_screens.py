@@ -80,7 +80,7 @@ def test_boxes(rng, each_isa, metric, name):
 @over("name", list(HOSTILE))
 @over("shape", {"float32": (50, "float32"), "float64": (50, "float64"), "wide": (1100, "float32")})
 def test_one_pair_at_a_time(rng, each_isa, metric, name, shape):
-    check_bounds(*hostile(name, rng, 2, 260, *shape), metric, "plain", each_isa)
+    check_bounds(*hostile(name, rng, 3, 260, *shape), metric, "plain", each_isa)
 
 
 @over_metrics(*BATCHED)

@@ -76,16 +76,12 @@ cdef class Loader:
         return 0
 
     cdef void load(self, Py_ssize_t index, Row* row) noexcept nogil:
-        cdef Py_ssize_t k
         if row.index == index:
             return
         row.index = index
         read(self, row)
         if self.metric.form == MEMBERSHIP:
-            row.total = 0
-            for k in range(row.count):
-                row.values[k] = row.values[k] != 0
-                row.total += row.values[k]
+            row.total = to_membership(row.values, row.count)
         elif self.metric.is_angular():
             measure(self, row)
 
@@ -164,6 +160,17 @@ cdef inline bint has_zeros(const Row* row) noexcept nogil:
         memcpy(&bits, row.values + k, 8)
         borrows |= (bits & INT64_MAX) - 1
     return borrows >> 63
+
+
+cdef inline double to_membership(double* values, Py_ssize_t n) noexcept nogil:
+    """Return how many are not zero."""
+    cdef Py_ssize_t k
+    cdef int64_t count = 0
+    for k in range(n):
+        values[k] = 1.0 if values[k] != 0 else 0.0
+    for k in range(n):
+        count += <int>values[k]
+    return count
 
 
 cdef inline void end_list(Row* row) noexcept nogil:

@@ -12,7 +12,7 @@ from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport *
 
 cdef enum:
-    MOST_QUERIES = 2
+    MOST_QUERIES = 4
     LEAST_COLUMNS = 16
     # A lane adds a sixteenth of the columns, which keeps even a cosine within the contract.
     MOST_FLOAT32_COLUMNS = 1 << 10
@@ -62,7 +62,7 @@ cdef bint is_moderate(Rows x, Rows y, double most) noexcept:
 cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept:
     """Only values whose every term and sum is in range, so that no pair is a suspect."""
     return (
-        x.view.n_rows <= MOST_QUERIES
+        x.view.n_rows <= (MOST_QUERIES if metric.n_columns >= 3 * LEAST_COLUMNS else 2)
         and (LEAST_COLUMNS if y.view.n_rows > BLOCK_ROWS else 1) <= metric.n_columns <= MOST_COLUMNS
         and (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)

@@ -46,7 +46,10 @@ cdef bint is_mostly_zeros(Rows rows) noexcept:
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     cdef Scorer scorer = Scorer.__new__(Scorer)
     cdef bint exact_integers = metric.needs_exact_integers(x, y)
-    listed = listed or exact_integers or is_mostly_zeros(x) or is_mostly_zeros(y)
+    # Listing a dense row of Y for each pair would cost more than expanding a row of X once.
+    listed = listed or exact_integers or (
+        y.view.offsets != NULL and (is_mostly_zeros(x) or is_mostly_zeros(y))
+    )
     scorer.metric = metric
     scorer.x = make_loader(metric, x, listed, exact_integers)
     scorer.y = make_loader(metric, y, listed, exact_integers)

@@ -2,11 +2,11 @@
 
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport ceil_div
-from simkern._engine.rows cimport span_of
+from simkern._engine.rows cimport span_of, stored_entries
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
@@ -71,6 +71,8 @@ cdef class PackBits(Pack):
             self.copy_bits(source, words)
         elif bytewise and (view.dtype == BOOL or view.dtype == UINT8 or view.dtype == INT8):
             self.kernels.pack(source, view.n_columns, words)
+        elif view.offsets:
+            self.set_bits(row, <uint8_t*>words)
         else:
             self.convert(row, words)
         return self.kernels.count(words, self.n_words)
@@ -81,6 +83,21 @@ cdef class PackBits(Pack):
             words[self.n_words - 1] = 0
             memcpy(words, source, n_bytes)
             (<uint8_t*>words)[n_bytes - 1] &= 0xff << (-self.view.n_columns & 7)
+
+    cdef void set_bits(self, Py_ssize_t row, uint8_t* bits) noexcept nogil:
+        cdef double values[PIECE]
+        cdef RowView stored = self.view
+        cdef Span piece, entries = stored_entries(&self.view, row)
+        cdef Py_ssize_t number, k, column
+        stored.offsets = NULL
+        memset(bits, 0, 4 * self.n_words)
+        for number in range(ceil_div(entries.count, PIECE)):
+            piece = span_of(number, PIECE, entries.count)
+            piece.start += entries.start
+            self.floats.gather(&stored, Span(0, 1), piece, values, 0)
+            for k in range(piece.count):
+                column = csr_column(&self.view, piece.start + k)
+                bits[column >> 3] |= (values[k] != 0) << (~column & 7)
 
     cdef void convert(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
         cdef double values[PIECE]
