@@ -6,6 +6,7 @@ when a wave's time is up each stops after its current step, and the calling thre
 signals and reports progress before the next.
 """
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cython.parallel cimport prange
@@ -70,6 +71,18 @@ cdef inline double seconds() noexcept nogil:
     cdef timespec now
     timespec_get(&now, TIME_UTC)
     return now.tv_sec + 1e-9 * now.tv_nsec
+
+
+cdef class Gate:
+    """Held by a Python thread while it works. Ctrl-C can keep a pool from joining its threads, so
+    the gates are closed, which cannot be interrupted, before a job's memory is freed."""
+
+    cdef cython.pymutex lock
+    cdef bint closed
+
+    cdef void close(self) noexcept:
+        with nogil, self.lock:
+            self.closed = True
 
 
 cdef class Job:
@@ -160,7 +173,7 @@ cdef int run_waves(Job job, int n_workers, bar, pool) except -1:
             for worker in prange(n_workers, nogil=True, num_threads=n_workers, schedule="static"):
                 work(job, start, worker)
         else:
-            list(pool.map(partial(work_on_python_thread, job, start), range(n_workers)))
+            run_on_python_threads(job, start, n_workers, pool)
 
         if job.status == OUT_OF_MEMORY:
             raise MemoryError("out of memory for the result or its working space")
@@ -195,8 +208,20 @@ cdef void work_without_gil(Job job, double start, int worker) noexcept:
         work(job, start, worker)
 
 
-def work_on_python_thread(Job job, double start, int worker):
-    work_without_gil(job, start, worker)
+cdef int run_on_python_threads(Job job, double start, int n_workers, pool) except -1:
+    cdef list gates = [Gate() for _ in range(n_workers)]
+    try:
+        list(pool.map(partial(work_on_python_thread, job, start), range(n_workers), gates))
+    finally:
+        for gate in gates:
+            (<Gate>gate).close()
+    return 0
+
+
+def work_on_python_thread(Job job, double start, int worker, Gate gate):
+    with nogil, gate.lock:
+        if not gate.closed:
+            work(job, start, worker)
 
 
 def release_threads():
