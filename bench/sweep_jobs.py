@@ -50,7 +50,7 @@ def _draw_rows(dice, function, metrics, dtypes, storages, relation, searches):
         form, n_y = draw_form(dice, storage, dtype, width), dice.size(1, MOST_ROWS)
         n_x = dice.size(1, MOST_ROWS) if relation == "two inputs" else n_y
         if relation == "one input":
-            form = form._replace(layouts=form.layouts[1:] * 2)
+            form = form._replace(layouts=(max(form.layouts, key=len),) * 2)  # not "C"
         k = min(n_y, dice.pick([1, 5, 10, dice.size(1, 1000), dice.size(1, n_y), n_y]))
         n_pairs = n_x if relation == "paired" else n_x * n_y
         n_results = n_x * k if searches else n_pairs
