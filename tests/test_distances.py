@@ -252,7 +252,7 @@ def test_paired_float32_rows_of_any_magnitude(rng, each_isa, metric, scale, widt
 
 
 @over("n_threads", [4, 12, 64])
-def test_square_tasks_for_many_workers_change_nothing(rng, n_threads):
+def test_many_workers_change_nothing(rng, n_threads):
     X, Y = rng.normal(size=(301, 400)), rng.normal(size=(4099, 400))
     expected = pairwise_distances(X, Y, n_threads=1)
     assert np.array_equal(pairwise_distances(X, Y, n_threads=n_threads), expected)

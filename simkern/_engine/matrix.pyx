@@ -212,17 +212,8 @@ cdef class Matrix(Job):
         cdef Py_ssize_t n_blocks = max(ceil_div(n_x, blocks.x_block), min(wanted, n_x // 96))
         if n_y < self.n_workers * blocks.y_block:  # Y alone cannot be shared out
             n_blocks = max(n_blocks, min(self.n_workers, n_x // 12))
-        # Where packing counts, many workers do least of it if their tasks are square.
-        cdef Py_ssize_t n_parts = 1
-        while (
-            n_blocks * n_parts <= self.n_workers and not self.triangle and blocks.pair_cost > 4
-            and self.n_workers % (4 * n_parts) == 0 and n_y >= 8 * n_parts * blocks.y_block
-            and 2 * n_x * n_parts * n_parts < n_y * self.n_workers
-            and 2 * n_x * n_parts <= blocks.x_block * self.n_workers
-        ):
-            n_parts *= 2
-            n_blocks = self.n_workers // n_parts
-        cdef Py_ssize_t multiple = 48 if self.triangle and n_x > 96 * n_blocks else 6
+        # Short blocks gain more from being equal than from being whole tiles.
+        cdef Py_ssize_t multiple = 1 if n_x <= 96 * n_blocks else 48 if self.triangle else 6
         if n_blocks > self.n_workers:
             n_blocks = round_up(n_blocks, self.n_workers)
         blocks.x_block = min(
@@ -234,8 +225,8 @@ cdef class Matrix(Job):
         if blocks.takes_any_rows and n_y % blocks.y_block > 4 * MAX_PANEL_ROWS:
             self.y_cut -= n_y % MAX_PANEL_ROWS
         self.n_y_blocks = ceil_div(self.y_cut, blocks.y_block) + (self.y_cut < n_y)
-        self.n_parts = n_parts
-        if n_parts == 1 and self.n_workers > 1 and n_blocks < wanted:
+        self.n_parts = 1
+        if self.n_workers > 1 and n_blocks < wanted:
             self.n_parts = min(ceil_div(8 * self.n_workers, n_blocks), self.n_y_blocks)
         self.n_tasks = n_blocks * self.n_parts
         self.n_workers = min(self.n_workers, self.n_tasks)

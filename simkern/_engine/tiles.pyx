@@ -137,12 +137,14 @@ cdef class Tiles(Blocks):
         cdef Terms terms = self.terms
         cdef Block* results = &scores.block
         cdef Span columns
-        cdef Py_ssize_t j
+        cdef Py_ssize_t j, n_spare
         cdef Block piece
         if self.sums_are_results and results.values and not (worker.totals or worker.results):
             sums = results[0]
         if not worker.y.packing.rows.count:  # cleared here, they start in this core's cache
-            memset(worker.panels, 0, self.y_block * self.y_packer.stride * size)
+            j = y_block.count // lanes.panel_rows * lanes.panel_rows * self.y_packer.depth
+            n_spare = self.y_block * self.y_packer.stride - j
+            memset(<char*>worker.panels + j * size, 0, n_spare * size)
             memset(worker.sums, 0, self.x_strip * self.y_block * size)
         if self.x_packer.take(worker.x.packing, x_block):
             worker.x.segment = -1
