@@ -116,6 +116,13 @@ cdef inline void tile_block(
                     depth, out, stride,
                 )
                 j += PANEL_ROWS
+            elif step == SQUARED_DIFFERENCE and PANEL_ROWS // 2 < n_y - j <= PANEL_ROWS - LANES:
+                # A third shape of tile is worth its code for the commonest step alone.
+                tile_sums(
+                    step, weighted, TILE_ROWS, TILE_VECTORS - 1, weights, exponent, rows, x_stride,
+                    panel, depth, out, stride,
+                )
+                j += PANEL_ROWS
             elif 2 * (n_y - j) > PANEL_ROWS:
                 tile_sums(
                     step, weighted, height, TILE_VECTORS, weights, exponent, rows, x_stride,
