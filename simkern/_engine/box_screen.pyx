@@ -170,6 +170,7 @@ cdef Screen box_screen(Metric metric, Rows x, Tree tree, n_threads):
     screen.metric, screen.tree, screen.kernels = metric, tree, float_kernels(False)
     screen.on_sphere, screen.nearest_first = metric.form == SPHERE, True
     screen.points = on_unit_sphere(x, n_threads) if screen.on_sphere else x
+    screen.is_exact = not screen.on_sphere
     screen.margin = 1 + 1e-12 * max(metric.terms.p, 1)
     screen.x_block, screen.y_block = 32, tree.levels[0].n_items
     screen.pair_cost = box_query_cost(metric, screen.y_block) / screen.y_block
