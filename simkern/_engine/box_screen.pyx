@@ -13,6 +13,7 @@ from simkern._engine.collector cimport (
     Candidate, Collector, Slot, admits, is_closed, is_within, offer
 )
 from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.memory cimport prefetch_line
 from simkern._engine.metric cimport SPHERE
 from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.tasks cimport OK, Status
@@ -72,6 +73,8 @@ cdef class BoxScreen(Screen):
         cdef const int64_t* positions = level.positions + first
         cdef double totals[FAN_OUT]
         cdef uint64_t keys[FAN_OUT]
+        prefetch_line(positions)
+        prefetch_line(positions + FAN_OUT // 2)
         cdef uint32_t within = self.kernels.reach(
             &self.metric.terms, walk.x, level.lows + first * width,
             level.highs + first * width if level.highs else NULL, width, walk.bar, totals,
@@ -97,6 +100,8 @@ cdef class BoxScreen(Screen):
             n, i = n - 1, least % FAN_OUT
             if totals[i] > walk.bar * (1 + 1e-14):  # beyond doubt from the bits given up
                 return
+            if n and level == &self.tree.levels[1]:
+                fetch_leaf(self.tree, first + keys[0] % FAN_OUT)
             if not self.only_ties_later(walk, totals[i], positions[i]):
                 self.visit(collector, walk, level - 1, first + i)
 
@@ -137,12 +142,18 @@ cdef class BoxScreen(Screen):
             return Candidate(distance, position, distance)
         if distance < 0.1:  # the arc is between the chord c and c + c³ / 20
             return Candidate(
-                distance * (1 + total / 20) + CHORD_ERROR, position, distance - CHORD_ERROR
+                distance * (1 + total * 0.05) + CHORD_ERROR, position, distance - CHORD_ERROR
             )
         return Candidate(
             2 * asin(min(0.5 * distance + CHORD_ERROR, 1)), position,
             2 * asin(0.5 * distance - CHORD_ERROR),
         )
+
+
+cdef inline void fetch_leaf(Tree tree, Py_ssize_t leaf) noexcept nogil:
+    cdef Py_ssize_t k, n = FAN_OUT * tree.n_columns
+    for k from 0 <= k < n by 8:
+        prefetch_line(tree.levels[0].lows + leaf * n + k)
 
 
 cdef bint suits_boxes(Metric metric, Rows x, Rows y) noexcept:

@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport CACHE_LINE, prefetch_to_l2, round_up
-from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN
+from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE
 from simkern._engine.rows cimport stored_entries
 from simkern._kernels.tables cimport *
 
@@ -47,7 +47,7 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
     loader.kernels = float_kernels(False)
     loader.listed, loader.exact_integers = listed, exact_integers
     loader.in_place = (
-        metric.form == PLAIN and not listed and not rows.view.offsets
+        (metric.form == PLAIN or metric.form == SPHERE) and not listed and not rows.view.offsets
         and rows.view.dtype == FLOAT64 and rows.view.column_stride == sizeof(double)
     )
     loader.compensated = metric.n_columns > PLAIN_SUM_COLUMNS
@@ -109,6 +109,8 @@ cdef class Loader:
             n_bytes = entries.count * view.column_stride
             size = 8 if view.long_indices else 4
             prefetch_bytes(<const char*>view.columns + entries.start * size, entries.count * size)
+        elif view.column_stride > CACHE_LINE:  # each value has a line of its own
+            n_bytes = 1
         if self.lengths:
             prefetch_bytes(<const char*>(self.lengths + index), 1)
         prefetch_bytes(start, n_bytes)

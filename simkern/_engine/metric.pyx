@@ -80,7 +80,7 @@ cdef class Metric:
 
     cdef bint suits_float32(self, Rows x, Rows y) noexcept:
         """Whether float32 holds these rows exactly, and their typical sums comfortably."""
-        if self.form == SPHERE or not (fits_float32(x) and fits_float32(y)):
+        if self.form == SPHERE or not (fits_float32(self, x) and fits_float32(self, y)):
             return False
         if self.form != PLAIN:
             return True
@@ -121,7 +121,7 @@ cdef bint is_wide(Rows rows) noexcept:
     return (rows.view.dtype == INT64 or rows.view.dtype == UINT64) and rows.most >= 2.0**53
 
 
-cdef bint fits_float32(Rows rows) noexcept:
-    if rows.view.dtype == FLOAT64:
+cdef bint fits_float32(Metric metric, Rows rows) noexcept:
+    if rows.view.dtype == FLOAT64 and not (rows.whole and metric.is_count()):
         return False
     return rows.view.dtype == FLOAT32 or rows.most <= 2.0**24

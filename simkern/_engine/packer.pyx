@@ -9,6 +9,7 @@ from simkern._engine.loader cimport needs_no_scaling
 from simkern._engine.memory cimport CACHE_LINE, ceil_div, clamp, prefetch_line
 from simkern._engine.metric cimport UNIT
 from simkern._engine.rows cimport is_column_major, span_of
+from simkern._engine.sphere cimport cosine, sine
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 
 import numpy as np
@@ -208,9 +209,9 @@ cdef class Projection(Job):
         self.kernels.gather(&self.view, rows, Span(0, 2), angles, 2)
         for i in range(rows.count):
             latitude, longitude = angles[i][0], angles[i][1]
-            point, radius = self.points + 3 * (rows.start + i), cos(latitude)
+            point, radius = self.points + 3 * (rows.start + i), cosine(latitude)
             point[0], point[1] = radius * cos(longitude), radius * sin(longitude)
-            point[2] = sin(latitude)
+            point[2] = sine(latitude)
         return OK
 
 

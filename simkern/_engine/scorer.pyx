@@ -4,7 +4,7 @@ matrix that a faster route cannot vouch for.
 """
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, asin, cos, fabs, isfinite, ldexp, pow, sin, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, ldexp, pow, sqrt
 from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -14,6 +14,7 @@ from simkern._engine.loader cimport (
 )
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._engine.rows cimport get, is_column_major, stored_entries
+from simkern._engine.sphere cimport haversine
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -416,14 +417,3 @@ cdef double rescaled_dot(Scorer self, Desk* desk, Pair pair) noexcept nogil:
     exponent += scale_to_one(pair.y, pair.n, desk.y_lanes)
     pair.x, pair.y = desk.x_lanes, desk.y_lanes
     return ldexp(reduce(self, &pair), exponent)
-
-
-cdef double haversine(const double* x, const double* y) noexcept nogil:
-    cdef double north = sin(0.5 * x[0] - 0.5 * y[0]), east = sin(0.5 * x[1] - 0.5 * y[1])
-    cdef double widths = cos(x[0]) * cos(y[0])
-    if widths < 0:  # a latitude beyond a pole, for which this equal form does not cancel
-        north *= cos(0.5 * x[1] - 0.5 * y[1])
-        widths = cos(0.5 * x[0] + 0.5 * y[0])
-        widths *= widths
-    cdef double half_chord_squared = north * north + widths * east * east
-    return 2 * asin(sqrt(min(half_chord_squared, 1)))

@@ -160,10 +160,15 @@ cdef inline void gather_stored(
     cdef Py_ssize_t down = view.row_stride // <Py_ssize_t>sizeof(Stored)
     cdef Py_ssize_t step = view.column_stride // <Py_ssize_t>sizeof(Stored)
     cdef Block block = Block(out.values, out.down, rows.count, columns.count)
+    cdef Py_ssize_t k
     if view.offsets:
         scatter_entries(values, view, rows, columns, out)
         return
     values += rows.start * down + columns.start * step
+    if rows.count == 1 and columns.count < LANES:
+        for k in range(columns.count):
+            out.values[k * out.across] = as_real(values + k * step)
+        return
     if out.across != 1:
         down, step, block = step, down, Block(out.values, out.across, columns.count, rows.count)
     convert_dense(values, down, step, block)
