@@ -34,6 +34,7 @@ cdef inline void sparse_totals(
     cdef Py_ssize_t start, k, chunk = min(64, MAX_TALLIES // LANES * LANES)
     cdef ivec parts[TILE_VECTORS]
     cdef uint64_t filled
+    cdef const uint32_t* column
     cdef ivec word
     cdef int j
     for j in range(TILE_VECTORS):
@@ -43,13 +44,10 @@ cdef inline void sparse_totals(
             parts[j] = i_splat(0)
         filled = filled_words(x + start, min(chunk, depth - start))
         while filled:
-            k = start + lowest_bit(filled)
-            word, filled = i_splat(x[k]), filled & (filled - 1)
+            k, filled = start + lowest_bit(filled), filled & (filled - 1)
+            word, column = i_splat(x[k]), panel + k * PANEL_ROWS
             for j in range(TILE_VECTORS):
-                parts[j] = advance(
-                    COMMON_BITS, False, parts[j], word, i_load(panel + k * PANEL_ROWS + j * LANES),
-                    word, NULL,
-                )
+                parts[j] = i_add(parts[j], i_tally_bits(i_and(word, i_load(column + j * LANES))))
         for j in range(TILE_VECTORS):
             totals[j] = i_add(totals[j], i_total_tallies(parts[j]))
 
