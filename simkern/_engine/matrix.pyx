@@ -212,6 +212,8 @@ cdef class Matrix(Job):
         cdef Py_ssize_t n_blocks = max(ceil_div(n_x, blocks.x_block), min(wanted, n_x // 96))
         if n_y < self.n_workers * blocks.y_block:  # Y alone cannot be shared out
             n_blocks = max(n_blocks, min(self.n_workers, n_x // 12))
+        elif n_y > 4 * max(n_x, self.n_workers * blocks.y_block) and blocks.pair_cost > 8:
+            n_blocks = ceil_div(n_x, blocks.x_block)  # each block of X packs all of Y anew
         # Short blocks gain more from being equal than from being whole tiles.
         cdef Py_ssize_t multiple = 1 if n_x <= 96 * n_blocks else 48 if self.triangle else 6
         if n_blocks > self.n_workers:

@@ -284,7 +284,10 @@ cdef double transform(
     cdef double pivot = affine.pivot, mean = affine.mean, scale = affine.scale
     cdef double squares[32]
     cdef Py_ssize_t start, k
-    if frame.centre:
+    if frame.centre and scale == 1 and pivot == 0 and mean == 0:
+        for k in range(n):
+            out[k] = <real>((row[k] - frame.centre[k]) * frame.gain)
+    elif frame.centre:
         for k in range(n):
             out[k] = <real>(((row[k] - pivot - mean) * scale - frame.centre[k]) * frame.gain)
     else:
