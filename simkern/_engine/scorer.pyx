@@ -4,7 +4,7 @@ matrix that a faster route cannot vouch for.
 """
 
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, NAN, fabs, isfinite, ldexp, pow, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, ldexp, pow
 from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
