@@ -30,6 +30,14 @@ def gaussian(n_rows, width, n_test, n_classes=10):
     return labelled(data.gaussian(n_rows, width).astype(np.float64), n_test, n_classes)
 
 
+def clustered(n_rows, width, n_test):
+    """Forty overlapping classes with heavy tails, in float32."""
+    rng = np.random.default_rng(width)
+    labels = rng.integers(40, size=n_rows)
+    rows = rng.normal(size=(40, width))[labels] + rng.laplace(size=(n_rows, width))
+    return labelled(rows.astype(np.float32), n_test, labels=labels)
+
+
 def reuters():
     return labelled(data.tfidf("reuters").astype(np.float64), 4000)
 
@@ -54,6 +62,9 @@ FIT_CASES = [
     fit_case(*WIDE, "Fashion-MNIST uint8, 10,000 in 60,000", lambda: fashion("uint8")),
     fit_case(*WIDE, "GloVe, 5,000 in 195,000", lambda: labelled(data.glove(), 5000)),
     fit_case(*WIDE, "Gaussian 128 float64, 5,000 in 50,000", lambda: gaussian(55_000, 128, 5000)),
+    fit_case(*WIDE, "clusters 60, 4,000 in 20,000", lambda: clustered(24_000, 60, 4000)),
+    fit_case(*WIDE, "clusters 100, 4,000 in 80,000", lambda: clustered(84_000, 100, 4000)),
+    fit_case(*WIDE, "clusters 300, 2,000 in 10,000", lambda: clustered(12_000, 300, 2000)),
     fit_case(*WIDE, "GloVe, k = 500, 1,000 classes, 2,000 in 198,000",
              lambda: labelled(data.glove(), 2000, 1000), n_neighbors=500, weights="distance"),
     fit_case(*TFIDF, "Reuters, Euclidean, 4,000 in 15,000", reuters),
