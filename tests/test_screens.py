@@ -7,7 +7,7 @@ is sound if no k gives an answer other than the start of the full ranking, which
 import numpy as np
 from scipy import sparse
 
-from simkern import knn, paired_distances
+from simkern import knn, radius_neighbors, paired_distances
 from simkern._engine.corpus import Corpus
 from simkern._engine.search import nearest, within
 from simkern._metrics import as_metric
@@ -255,3 +255,23 @@ def test_products_of_the_largest_codes_do_not_saturate(rng, each_isa, metric):
     Y = rng.choice([-1.0, 1.0], (270, 64), p=[0.3, 0.7]) * rng.choice([-1, 1], (270, 1))
     Y[:2] = [[1], [-1]]
     check_bounds(X, Y, metric, "bytes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "correlation", "negative_dot", "jaccard", "p=1.5")
+@over("form", {"dense": np.asarray, "sparse": sparse.csr_array})
+def test_a_radius_search_among_the_rows_takes_each_pair_once(rng, metric, form):
+    X = rng.normal(size=(4200, 70)) * (rng.random((4200, 70)) < 0.08)
+    X[::97], X[5::501] = X[1], 0
+    X = form(X.astype(np.float32))
+    radius = np.median(knn(X[:50], X, k=6, **metric).distances[:, -1])
+    distances, positions, offsets = radius_neighbors(X, X, radius=radius, **metric)
+    rows = np.repeat(np.arange(4200), np.diff(offsets))
+    others = positions != rows
+    found = radius_neighbors(X, radius=radius, **metric)
+    assert_identical(found[:2], (distances[others], positions[others]))
+    assert_identical(np.diff(found.offsets), np.bincount(rows[others], minlength=4200))
+    with_self = radius_neighbors(X, radius=radius, include_self=True, **metric)
+    own = with_self.indices == np.repeat(np.arange(4200), np.diff(with_self.offsets))
+    assert_identical([part[~own] for part in with_self[:2]], found[:2])
+    assert np.isin(np.flatnonzero(own), with_self.offsets).all()
+    assert own.sum() == 4200 or metric["metric"] == "negative_dot"

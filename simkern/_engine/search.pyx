@@ -15,6 +15,7 @@ from simkern._engine.collector cimport (
 )
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
+from simkern._engine.mirror cimport mirrored
 from simkern._engine.rows cimport Rows, span_of
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.screen cimport Screen, listed_screen
@@ -68,6 +69,7 @@ cdef class Search(Job):
     cdef Py_ssize_t chunk_stride
     cdef Py_ssize_t n_concluded  # in a step
     cdef bint expects  # whether the first chunks set the limits for all
+    cdef bint halves  # whether a query passes over the rows before it, to be mirrored later
     cdef int n_sweeps
 
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
@@ -107,7 +109,7 @@ cdef class Search(Job):
                 step * self.chunk_stride % self.n_chunks * self.n_parts + part, self.chunk_rows,
                 self.n_y,
             )
-            if rows.count > 0:
+            if rows.count > 0 and rows.start + rows.count > self.halves * queries.start:
                 status = self.scan(collector, worker, queries, rows, step + again * self.n_chunks)
         else:
             slots = span_of(step - self.n_chunks, self.n_concluded, queries.count)
@@ -298,7 +300,10 @@ cdef class Within(Search):
         cdef Answer* answers = <Answer*>self.answers[task].data
         for i in range(slot.n_best):
             answers[n] = Answer(best[i].upper, best[i].position)
-            n += best[i].upper <= collector.radius  # a row's dot product with itself may not be
+            n += (
+                best[i].upper <= collector.radius  # a row's dot product with itself may not be
+                and best[i].position >= self.halves * slot.query
+            )
         cdef int64_t* counts = self.counts + task % self.n_parts * (self.n_x + 1)
         counts[slot.query + 1] = n - self.n_answers[task]
         self.n_answers[task] = n
@@ -335,6 +340,7 @@ def within(
     if not (x.view.n_rows and corpus.rows.view.n_rows):
         return []
     job.plan(corpus, x, 0, radius, self_search, include_self, allowed, n_threads)
+    job.halves = self_search and job.n_parts == 1 and job.n_chunks >= 8 and job.n_tasks >= 8
     counts = np.zeros((job.n_parts, job.n_x + 1), np.int64)
     job.counts = <int64_t*>cnp.PyArray_DATA(counts)
     job.n_answers = <Py_ssize_t*>job.arena.zeros(job.n_tasks * sizeof(Py_ssize_t))
@@ -352,4 +358,4 @@ def within(
         gather.n_workers = count_workers(n_threads, 5 * total)
         gather.run()
         parts.append((distances, positions, offsets))
-    return parts
+    return [mirrored(distances, positions, offsets, n_threads)] if job.halves else parts
