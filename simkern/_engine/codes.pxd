@@ -76,15 +76,6 @@ cdef class Encoder:
     cdef Rounded describe(self, const Encoded* encoded, Py_ssize_t i) noexcept nogil
 
 
-# Whether to project the rows too.
-cdef enum Projection:
-    NEVER
-    IF_IT_PAYS
-    ALWAYS
-
-
 cdef double code_pair_cost(Py_ssize_t n_columns) except -1
 cdef double projected_cost(Basis basis) except -1
 cdef Encoder make_encoder(Codes codes, Rows rows, bint queries)
-cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads)
-cdef Panels build_bit_panels(Rows y, n_threads)

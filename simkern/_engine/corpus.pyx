@@ -11,9 +11,10 @@ from simkern._engine.byte_screens cimport code_screen
 from simkern._engine.chebyshev_screen cimport (
     build_chebyshev_postings, chebyshev_screen, suits_chebyshev_screen
 )
-from simkern._engine.codes cimport (
-    ALWAYS, IF_IT_PAYS, NEVER, Codes, Projection, build_bit_panels, build_codes, code_pair_cost
+from simkern._engine.code_building cimport (
+    ALWAYS, IF_IT_PAYS, NEVER, Projection, build_bit_panels, build_codes
 )
+from simkern._engine.codes cimport Codes, code_pair_cost
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.exact_screen cimport exact_query_cost, exact_screen
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
