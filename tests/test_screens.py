@@ -61,6 +61,19 @@ def test_projections_that_lose_nothing(rng, each_isa, metric, rank):
     check_bounds(rows[:20], rows[20:], metric, "projections", each_isa)
 
 
+@over_metrics("cosine")
+def test_projections_for_a_query_that_can_have_no_answer(rng, each_isa, metric):
+    """Such a query is at 1 from every row, but a row too short for the codes passes any sieve."""
+    rows = (rng.normal(size=(330, 8)) @ rng.normal(size=(8, 256))).astype(np.float32)
+    rows[0], rows[100] = 0, 1e-25 * rows[1]
+    x, y = as_row_pair(rows[:20], rows[20:], None)
+    oracle = Oracle(rows[:20], rows[20:], **metric)
+    for _ in each_isa():
+        corpus = Corpus(as_metric("cosine", None, None, 256), y, len(x))
+        corpus.method = "projections"
+        oracle.check_radius(merge_within(within(corpus, x, 0.3, **OPTIONS), len(x)), 0.3)
+
+
 @over_metrics("euclidean", "manhattan", "negative_dot")
 def test_roundings_that_all_fall_one_way(rng, each_isa, metric):
     """The first columns fix the scale. The others round to 0, so every estimate is far off."""

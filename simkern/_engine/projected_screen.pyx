@@ -5,6 +5,7 @@ With a projection P that lengthens no vector, |x - y| >= |Px - Py|. A projected 
 within the sum of the two roundings' errors, so the Euclidean sieve applies to it as it is.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 
 from simkern._engine.byte_screens cimport EuclideanScreen, code_screen
@@ -33,6 +34,8 @@ cdef class ProjectedScreen(EuclideanScreen):
             worker.whole = self.whole.workers[index]
             for i in range(self.x_block):
                 worker.queries[i].whole = &worker.whole.queries[i]
+                # A closed query is never aimed, yet wild rows pass its sieve.
+                worker.queries[i].whole_sieve = Sieve(0, 0, INFINITY, self.whole.codes.terms)
         return 0
 
     cdef void encode(self, Worker* worker, Span queries, Rounded* rounded) noexcept nogil:
