@@ -89,6 +89,14 @@ def test_boxes(rng, each_isa, metric, name):
     check_bounds(*hostile(name, rng, 7, 300, 1 + len(name) % 8), metric, "boxes", each_isa)
 
 
+def test_a_row_that_wants_only_itself_walks_no_tree(rng):
+    """Walking all of it for each row would take many minutes."""
+    X = rng.random((300_000, 2))
+    distances, positions = knn(X, k=1, include_self=True)
+    assert not distances.any()
+    assert_identical(positions[:, 0], np.arange(len(X)))
+
+
 @over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
 @over("name", list(HOSTILE))
 @over("shape", {"float32": (50, "float32"), "float64": (50, "float64"), "wide": (1100, "float32")})

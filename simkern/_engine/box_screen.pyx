@@ -9,9 +9,7 @@ from libc.math cimport INFINITY, M_PI, asin, pow, sin, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from simkern._engine.collector cimport (
-    Candidate, Collector, Slot, admits, is_closed, is_within, offer
-)
+from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_within, offer
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport prefetch_line
 from simkern._engine.metric cimport SPHERE
@@ -45,7 +43,7 @@ cdef class BoxScreen(Screen):
         cdef Py_ssize_t i
         cdef Walk walk
         for i in range(queries.count):
-            if is_closed(&collector.slots[i], True):
+            if collector.slots[i].limit < 0:  # its own row is all that it wants
                 continue
             self.kernels.gather(
                 &self.points.view, Span(queries.start + i, 1), Span(0, self.tree.n_columns),
