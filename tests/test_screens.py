@@ -129,6 +129,15 @@ def test_batches_have_the_bits_of_the_scorer(rng, each_isa, metric, width, densi
         assert_identical(paired, distances[:, 3])
 
 
+@over_metrics("manhattan", "chebyshev")
+def test_batches_of_values_whose_products_underflow(rng, each_isa, metric):
+    X, Y = (2.0**-600 * rng.random((n, 20)) for n in (11, 50))
+    check_bounds(X, Y, metric, "exact", each_isa)
+    oracle = Oracle(X, Y[:11], **metric)
+    for _ in each_isa():
+        oracle.check_paired(paired_distances(np.asfortranarray(X), Y[:11], **metric))
+
+
 @over_metrics("euclidean", "manhattan", "cosine", "negative_dot", "p=0.5", "hamming")
 @over("name", list(HOSTILE))
 def test_the_float_tile(rng, each_isa, metric, name):

@@ -121,7 +121,7 @@ cdef inline vec with_sizes(
     the rows share no column."""
     cdef const real* y_sizes = <const real*>batch.y_sizes
     cdef vec x_size = v_load(<const real*>batch.x_sizes + i), zero = v_splat(0), one = v_splat(1)
-    cdef vec y_size = v_load(y_sizes + i) if batch.paired else v_splat(y_sizes[j]), both
+    cdef vec y_size = v_load(y_sizes + i) if batch.paired else v_splat(y_sizes[j]), both, x
     if batch.terms.step == PRODUCT:
         both = v_mul(x_size, y_size)
         total = v_min(v_max(v_sub(one, v_div(total, v_sqrt(both))), zero), v_splat(2))
@@ -135,9 +135,8 @@ cdef inline vec with_sizes(
     cdef uint32_t wanted = (1u << min(batch.x.n_columns - i, <Py_ssize_t>LANES)) - 1
     both = zero
     for column in range(batch.x.n_rows):
-        both = v_max_abs(
-            both, v_mul(v_load(pairs.x + column * pairs.x_stride), lanes_of_y(pairs, 0, column))
-        )
+        x = v_abs(v_load(pairs.x + column * pairs.x_stride))
+        both = v_max(both, v_min(x, v_abs(lanes_of_y(pairs, 0, column))))  # a product may underflow
         if column % 8 == 0 and v_mask_bits(v_less(zero, both)) & wanted == wanted:
             return total
     return v_select(v_less(zero, both), total, v_add(x_size, y_size))
