@@ -254,6 +254,14 @@ def test_a_limit_guessed_from_sorted_rows_is_corrected(rng, metric):
     assert_identical(knn(X, Y, k=700, **metric), [part[:, :700] for part in ranking])
 
 
+@over("n_threads", [1, 2])
+def test_a_limit_guessed_among_infinite_distances_is_corrected(rng, n_threads):
+    Y = 1e200 * rng.normal(size=(5000, 20))
+    distances, positions = knn(-Y[:30], Y, k=300, metric="sqeuclidean", n_threads=n_threads)
+    assert (distances == np.inf).all()
+    assert (positions == np.arange(300)).all()
+
+
 @over_metrics("euclidean", "sqeuclidean", "manhattan", "chebyshev", "negative_dot")
 @over("method", ["bytes", "plain"])
 def test_ties_between_whole_numbers(rng, each_isa, metric, method):

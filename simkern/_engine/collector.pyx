@@ -123,7 +123,7 @@ cdef class Collector:
             resolve(self, slot)
         elif self.k and slot.n_best > self.k + self.k // 4:
             trim(self, slot)
-        if slot.guessed and slot.n_best < self.k and slot.limit < self.radius:
+        if slot.guessed and slot.n_best < self.k and has_narrowed(self, slot):
             self.likely_error = min(1.2 * self.likely_error, 1)
             reset(self, slot)
             return False
@@ -166,6 +166,11 @@ cdef void reset(Collector self, Slot* slot) noexcept nogil:
     slot.limit, slot.limit_position = self.radius, INT64_MAX
     if self.adds_self:  # in a place that no row can precede
         self.accept(slot, -INFINITY, -1, -INFINITY)
+
+
+cdef inline bint has_narrowed(Collector self, const Slot* slot) noexcept nogil:
+    """A limit at the radius itself may still turn away the later rows that lie there."""
+    return slot.limit < self.radius or slot.limit_position < INT64_MAX
 
 
 cdef inline void doubt(Collector self, Slot* slot, Candidate candidate) noexcept nogil:
