@@ -28,6 +28,15 @@ def test_sparse_search_with_weights_below_float32(metric, scale, weight):
     Oracle(Y[:10], Y, **options).check_neighbors(knn(Y[:10], Y, k=3, **options), 3)
 
 
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("value", "weight"), [(2.0**-1074, 2.0**-2), (2.0**-76, 2.0**-1000)])
+def test_weighted_terms_too_small_for_float64_add_up(store, value, weight):
+    X, Y = store(np.zeros((1, 400))), store(np.full((1, 400), value))
+    options, expected = {"metric": "manhattan", "w": np.full(400, weight)}, [[100 * 2.0**-1074]]
+    assert pairwise_distances(X, Y, **options).tolist() == expected
+    assert knn(X, Y, k=1, **options).distances.tolist() == expected
+
+
 def test_sparse_distances_that_underflow_are_within_a_radius_of_zero():
     Y, options = sparse_rows(), {"metric": "minkowski", "p": 0.01, "w": np.full(300, 1e-5)}
     assert len(radius_neighbors(Y[:1], Y, radius=0, **options).indices) == 1000

@@ -391,11 +391,13 @@ cdef double rescaled_norm(Scorer self, Desk* desk, Pair pair) noexcept nogil:
     cdef double largest = largest_difference(self, pair)
     if largest == 0:
         return 0
-    cdef double shrink = 0.5 if largest == INFINITY else 1
+    cdef double shrink = 0.5 if largest == INFINITY else 1, grow = 1
+    if weights and largest * pow(max(self.metric.most_weight, 1), 1 / pair.terms.p) < 1e100:
+        grow = 2.0**100  # or a weight could round its term to a subnormal number
     cdef Py_ssize_t k, n = pair.n
     largest = 0
     for k in range(n):
-        sizes[k] = fabs(shrink * pair.x[k] - shrink * pair.y[k])
+        sizes[k] = fabs(shrink * pair.x[k] - shrink * pair.y[k]) * grow
         if weights:
             sizes[k] *= pow(weights[k], 1 / pair.terms.p)
         largest = max(largest, sizes[k])
@@ -405,9 +407,9 @@ cdef double rescaled_norm(Scorer self, Desk* desk, Pair pair) noexcept nogil:
         sizes[k] /= largest
     memset(desk.y_lanes, 0, n * sizeof(double))
     pair.x, pair.y, pair.terms.weights = sizes, desk.y_lanes, NULL
-    cdef double distance = self.metric.distance(reduce(self, &pair)) * largest / shrink
+    cdef double distance = self.metric.distance(reduce(self, &pair)) * largest / (shrink * grow)
     if self.metric.finish.formula == IDENTITY and pair.terms.step == SQUARED_DIFFERENCE:
-        return distance * largest / shrink
+        return distance * largest / (shrink * grow)
     return distance
 
 
