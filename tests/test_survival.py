@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import simkern
 from simkern.text import TextIndex
@@ -150,6 +151,17 @@ may_be_dropped = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExce
 def test_ctrl_c_at_any_moment_harms_no_later_call(given, interrupted, name):
     expected = answer(name, given)
     assert_identical(interrupted(lambda: answer(name, given)), expected)
+
+
+@posix_only
+@may_be_dropped
+def test_ctrl_c_while_a_search_turns_to_another_screen(rng, interrupted):
+    """Rows that differ by less than their rounding have it build new postings in its midst."""
+    rows = np.zeros((20_000, 200), np.float32)
+    rows[:, :6] = 1 + 1e-2 * rng.random((len(rows), 6))
+    search = partial(simkern.knn, k=3, metric="cosine", n_threads=1)
+    X, Y = sparse.csr_array(rows[:300]), sparse.csr_array(rows)
+    assert_identical(interrupted(lambda: search(X, Y)), search(rows[:300], rows))
 
 
 @posix_only

@@ -55,6 +55,7 @@ cdef class Search(Job):
 
     cdef Screen screen
     cdef Screen fallback  # made once the screen has failed
+    cdef object failure  # what making it raised
     cdef Corpus corpus
     cdef Scorer scorer
     cdef Arena arena
@@ -71,6 +72,14 @@ cdef class Search(Job):
     cdef bint expects  # whether the first chunks set the limits for all
     cdef bint halves  # whether a query passes over the rows before it, to be mirrored later
     cdef int n_sweeps
+
+    cdef int run(self, bint progress=False) except -1:
+        try:
+            return Job.run(self, progress)
+        except MemoryError:
+            if self.failure is None:
+                raise
+        raise self.failure
 
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
         """Write out a concluded slot."""
@@ -149,7 +158,8 @@ cdef class Search(Job):
                 fallback = self.corpus.fallback(self.scorer.x.rows, self.screen.method)
                 fallback.x_block = self.screen.x_block
                 fallback.allocate(self.n_workers)
-            except MemoryError:
+            except BaseException as error:  # building answers Ctrl-C too
+                self.failure = error
                 return OUT_OF_MEMORY
             if self.fallback is None:  # another worker may have been quicker
                 self.fallback = fallback
