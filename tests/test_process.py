@@ -157,6 +157,16 @@ def test_fork_after_a_threaded_call():
     assert run_python(code) == ["0", "0"]
 
 
+def test_threads_start_while_the_interpreter_exits():
+    code = """
+        import atexit, numpy as np, simkern
+        X = np.random.default_rng(0).random((1000, 50))
+        expected = simkern.pdist(X, n_threads=2)
+        atexit.register(lambda: print((simkern.pdist(X, n_threads=2) == expected).all()))
+    """
+    assert run_python(code) == ["True"]
+
+
 # Each would take many minutes, and touches little memory before it is interrupted.
 ENDLESS = {
     "matrix": "simkern.pairwise_distances(wide, wide, 'minkowski', p=2.5, n_threads=n_threads)",

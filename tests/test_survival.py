@@ -47,7 +47,6 @@ def test_a_result_beyond_a_memory_cap_raises_memory_error():
 
 @linux_only
 @unsanitized
-@pytest.mark.skipif(not simkern.info()["openmp"], reason="Python's threads raise their own error")
 def test_threads_beyond_a_memory_cap_raise_memory_error():
     assert "n_threads" in run_with_tests("import tests.shortages as s; s.start_threads()")
 
@@ -151,6 +150,32 @@ may_be_dropped = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExce
 def test_ctrl_c_at_any_moment_harms_no_later_call(given, interrupted, name):
     expected = answer(name, given)
     assert_identical(interrupted(lambda: answer(name, given)), expected)
+
+
+def test_ctrl_c_at_each_call_and_return_leaves_no_thread_waiting():
+    """Those are where Python answers signals, and some are too brief for a timer to hit."""
+    code = """
+        import sys, numpy as np, simkern
+
+        def interrupt(frame, event, _):
+            global countdown
+            if event in ("call", "c_return") and (countdown := countdown - 1) == 0:
+                raise KeyboardInterrupt
+
+        rows = np.random.default_rng(0).random((250, 50))
+        expected = simkern.pdist(rows, "minkowski", p=2.5, n_threads=4)
+        found, place = None, 0
+        while found is None:
+            countdown = place = place + 1
+            try:
+                sys.setprofile(interrupt)
+                found = simkern.pdist(rows, "minkowski", p=2.5, n_threads=4)
+                sys.setprofile(None)
+            except KeyboardInterrupt:
+                pass
+        print(place > 1, (found == expected).all())
+    """
+    assert run_python(code) == ["True", "True"]
 
 
 @posix_only

@@ -6,14 +6,20 @@ when a wave's time is up each stops after its current step, and the calling thre
 signals and reports progress before the next.
 """
 
-cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.pythread cimport (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_release_lock,
+    PyThread_start_new_thread,
+    PyThread_type_lock,
+)
 from cython.parallel cimport prange
 
 import os
-from contextlib import ExitStack
-from functools import partial
 from numbers import Integral
 
 from simkern._cores import cpu_quota, prepare_team, threads_without_openmp
@@ -73,18 +79,6 @@ cdef inline double seconds() noexcept nogil:
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
-cdef class Gate:
-    """Held by a Python thread while it works. Ctrl-C can keep a pool from joining its threads, so
-    the gates are closed, which cannot be interrupted, before a job's memory is freed."""
-
-    cdef cython.pymutex lock
-    cdef bint closed
-
-    cdef void close(self) noexcept:
-        with nogil, self.lock:
-            self.closed = True
-
-
 cdef class Job:
     """Subclasses set `n_tasks` and `n_workers`, override `step`, and call `run`."""
 
@@ -106,13 +100,11 @@ cdef class Job:
             raise MemoryError
         self.next_task, self.status = 0, OK
         try:
-            if progress or (n_workers > 1 and not HAS_OPENMP):
-                with ExitStack() as stack:
-                    bar = stack.enter_context(progress_bar(self)) if progress else None
-                    pool = None if HAS_OPENMP else stack.enter_context(thread_pool(n_workers))
-                    run_waves(self, n_workers, bar, pool)
+            if progress:
+                with progress_bar(self) as bar:
+                    run_waves(self, n_workers, bar)
             else:
-                run_waves(self, n_workers, None, None)
+                run_waves(self, n_workers, None)
         finally:
             PyMem_Free(self.cursors)
         return 0
@@ -154,13 +146,7 @@ cdef object progress_bar(Job job):
     return with_progress(None, True, total=total)
 
 
-cdef object thread_pool(int n_workers):
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(n_workers)
-
-
-cdef int run_waves(Job job, int n_workers, bar, pool) except -1:
+cdef int run_waves(Job job, int n_workers, bar) except -1:
     cdef int worker
     cdef double start
     cdef Py_ssize_t n_done
@@ -169,11 +155,11 @@ cdef int run_waves(Job job, int n_workers, bar, pool) except -1:
         start = seconds()
         if n_workers == 1:
             work_without_gil(job, start, 0)
-        elif pool is None:
+        elif HAS_OPENMP:
             for worker in prange(n_workers, nogil=True, num_threads=n_workers, schedule="static"):
                 work(job, start, worker)
         else:
-            run_on_python_threads(job, start, n_workers, pool)
+            work_on_new_threads(job, start, n_workers)
 
         if job.status == OUT_OF_MEMORY:
             raise MemoryError("out of memory for the result or its working space")
@@ -208,20 +194,48 @@ cdef void work_without_gil(Job job, double start, int worker) noexcept:
         work(job, start, worker)
 
 
-cdef int run_on_python_threads(Job job, double start, int n_workers, pool) except -1:
-    cdef list gates = [Gate() for _ in range(n_workers)]
-    try:
-        list(pool.map(partial(work_on_python_thread, job, start), range(n_workers), gates))
-    finally:
-        for gate in gates:
-            (<Gate>gate).close()
+cdef struct Thread:
+    void* job
+    double start
+    int worker
+    PyThread_type_lock working
+
+
+cdef int work_on_new_threads(Job job, double start, int n_workers) except -1:
+    """One wave without OpenMP. It runs no Python code, so Ctrl-C cannot come between starting a
+    thread and waiting for it. In `threading` it can, and can also leave a lock held for good."""
+    cdef int worker, n_started = 1  # the caller is the first
+    cdef Thread* threads = <Thread*>PyMem_Calloc(n_workers, sizeof(Thread))
+    if not threads:
+        raise MemoryError
+    while n_started < n_workers and start_thread(&threads[n_started], job, start, n_started):
+        n_started += 1
+    with nogil:
+        work(job, start, 0)
+        for worker in range(1, n_started):
+            PyThread_acquire_lock(threads[worker].working, WAIT_LOCK)
+    for worker in range(1, n_workers):
+        if threads[worker].working:
+            PyThread_release_lock(threads[worker].working)
+            PyThread_free_lock(threads[worker].working)
+    PyMem_Free(threads)
+    if n_started < n_workers:
+        raise MemoryError(f"the system has no room for {n_workers} threads; lower n_threads")
     return 0
 
 
-def work_on_python_thread(Job job, double start, int worker, Gate gate):
-    with nogil, gate.lock:
-        if not gate.closed:
-            work(job, start, worker)
+cdef bint start_thread(Thread* thread, Job job, double start, int worker) noexcept:
+    thread[0] = Thread(<void*>job, start, worker, PyThread_allocate_lock())
+    if not thread.working:
+        return False
+    PyThread_acquire_lock(thread.working, WAIT_LOCK)
+    return <long>PyThread_start_new_thread(run_thread, thread) != -1
+
+
+cdef void run_thread(void* argument) noexcept nogil:
+    cdef Thread* thread = <Thread*>argument
+    work(<Job>thread.job, thread.start, thread.worker)
+    PyThread_release_lock(thread.working)
 
 
 def release_threads():
