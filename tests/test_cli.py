@@ -243,6 +243,7 @@ def test_a_file_that_changes_meanwhile_is_refused(monkeypatch):
 def signal_in_report(name):
     return (
         "import signal; from simkern.cli import _commands\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         f"_commands.dropped_rows = lambda *_: map(signal.raise_signal, [signal.{name}])"
     )
 

@@ -128,9 +128,16 @@ def test_files_of_one_name_in_two_folders_have_two_ids():
     ],
     ids=lambda value: value[:60] if isinstance(value, str) else "bytes",
 )
-def test_bad_records_name_their_place(name, content, message):
+def test_bad_records_name_their_place(monkeypatch, name, content, message):
+    def remembering_open(*arguments, **options):
+        opened.append(open(*arguments, **options))  # noqa: SIM115
+        return opened[-1]
+
+    opened = []
+    monkeypatch.setattr(_files, "open", remembering_open, raising=False)
     write(name, content)
     assert message in error(f"match {name}")
+    assert all(file.closed for file in opened)
 
 
 def read_back(name):

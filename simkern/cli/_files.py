@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -68,7 +68,7 @@ def find_inputs(paths: Sequence[Path], formats: tuple[str, ...]) -> list[Input]:
     return inputs
 
 
-def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[str]:
+def read_lines(path: Path, encoding: str, newline: str = "") -> Generator[str, None, None]:
     """Lines with their ends as written, and without a byte-order mark."""
     opener: Any = gzip.open if is_gzipped(path) else partial(open, buffering=2**18)
     n_read = 0

@@ -99,7 +99,8 @@ class Sheet:
         separator, cell = layout.separator, _cell(layout.separator, layout.spaced)
         is_whole = re.compile(rf"{cell}(?:[{separator}]{cell})*[\r\n]*").fullmatch
         is_empty = re.compile(rf'(?:[\s{separator}]|"\s*"(?!"))*').fullmatch
-        lines = islice(enumerate(read_lines(self.path, self.encoding), 1), layout.line - 1, None)
+        source = read_lines(self.path, self.encoding)
+        lines = islice(enumerate(source, 1), layout.line - 1, None)
         for number, line in lines:
             parts = [line]
             while '"' in line and not is_whole(line):
@@ -109,6 +110,7 @@ class Sheet:
                         line = '"' + following  # as it goes on with the cell that is open
                         break
                 else:
+                    source.close()  # or the error's traceback would keep the file open
                     raise InputError(
                         f"{self.path}, line {number}: a cell opens with a quotation mark but does "
                         'not close with one; inside such a cell, write " as ""'
