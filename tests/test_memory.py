@@ -54,6 +54,11 @@ def test_packed_bits_are_not_unpacked_whole(rng, call, metric):
     assert extra_bytes(call, many, many[:4], **metric) < many.array.nbytes + SCRATCH
 
 
+def test_rows_are_converted_a_few_at_a_time_for_a_small_y(rng):
+    X = random_rows(rng, 5000, 1000, "float32")
+    assert extra_bytes(simkern.pairwise_distances, X, X[:4], "cosine") < SCRATCH / 2
+
+
 @over("call", CALLS)
 @over_metrics("euclidean", "chebyshev", "correlation", "jaccard")
 @over("few", {"sparse": sparse.csr_array, "dense": np.asarray, "packed": packed})

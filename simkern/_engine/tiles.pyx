@@ -54,7 +54,9 @@ cdef class Tiles(Blocks):
             y_rows = min(y_rows, 512 // self.kernels.itemsize)
         self.y_block = clamp(y_rows // panel * panel, panel, round_up(self.y.view.n_rows, panel))
         self.x_strip = max(sums // self.y_block // lanes.tile_rows, 1) * lanes.tile_rows
-        self.x_block = min(8192 if self.x_packer.in_place else X_BLOCK_BYTES // row_bytes, 8192)
+        # A Y of one block is packed only once, however X is cut.
+        cdef Py_ssize_t x_bytes = X_BLOCK_BYTES // (1 if self.y.view.n_rows > self.y_block else 8)
+        self.x_block = min(8192 if self.x_packer.in_place else x_bytes // row_bytes, 8192)
         self.y_piece = self.y_block
         if width > SEGMENT:  # every strip packs anew, so make it large, but keep a step short
             if not self.x_packer.in_place:
