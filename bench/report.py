@@ -19,6 +19,17 @@ from bench.harness import OURS
 
 Row = dict[str, Any]  # table, case, floor, goal, and results by contestant
 _OWN_BASELINES = ("simkern, two inputs", "simkern, one thread", "shingles", "one process")
+_HEADLINES = (
+    "Euclidean matrix",
+    "Manhattan matrix",
+    "Batch of queries",
+    "One query at a time",
+    "Sparse top-10, cosine",
+    "MinHash, CSR",
+    "Fit and predict, 50 or more columns",
+    "Raw text to duplicates",
+    "Names to matches",
+)
 
 
 def _figure(value: float) -> str:
@@ -174,8 +185,9 @@ def _draw(rows: list[Row], path: Path) -> None:
 
 
 def write(rows: list[Row], folder: Path) -> None:
-    """Write report.md and its chart."""
+    """Write report.md, its chart, and a shorter chart for the README."""
     _draw(rows, folder / "ratios.png")
+    _draw([row for row in rows if row["table"] in _HEADLINES], folder / "headlines.png")
     sections = (
         "## Ratios to the fastest peer\n",
         "![Ratios to the fastest peer](ratios.png)\n",
