@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, fabs, sqrt, sqrtf
 from libc.stdint cimport INT64_MAX, uint32_t
 
 from simkern._engine.codes cimport code_pair_cost, make_encoder
-from simkern._engine.collector cimport Slot, admits, hope_for_the_best
+from simkern._engine.collector cimport Slot, admits, hope_for_the_best, narrow_to_whole_totals
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport round_up
 from simkern._engine.metric cimport Metric
@@ -36,8 +36,10 @@ cdef class ByteScreen(PanelScreen):
         self.pair_cost = code_pair_cost(metric.n_columns)
         self.seed_rows = n_rows - n_rows % MAX_PANEL_ROWS if n_rows >= 256 else 0
         self.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
-        # Independent roundings add up to about 0.7 / sqrt(width) of their worst case.
-        self.likely_error = min(3 / sqrt(metric.n_columns), 1)
+        # Independent roundings add up to about 0.7 / sqrt(width) of their worst case. A shared
+        # grid also clips, and those errors all fall one way.
+        if step == BYTE_PRODUCTS:
+            self.likely_error = min(3 / sqrt(metric.n_columns), 1)
         return 0
 
     cdef int equip(self, Worker* worker) except -1:
@@ -125,6 +127,8 @@ cdef class ByteScreen(PanelScreen):
             winners[group] = Candidate(INFINITY, best[group], -INFINITY)
             if admits(collector, slot, best[group]):
                 self.bound(query, hits[group].sum, &winners[group])
+                if collector.scorer.whole_totals:
+                    narrow_to_whole_totals(self.metric, &winners[group])
                 hope_for_the_best(collector, slot, &winners[group])
         cdef double limit = cutoff(winners, n_groups, collector.k).upper
         if limit < slot.limit:
