@@ -13,7 +13,7 @@ cdef struct Packing:
     Span rows
     void* storage
     Affine* affines
-    double* lengths  # squared, of the converted rows; NULL unless they are reframed
+    double* lengths  # squared, of the converted rows; NULL unless they are reframed or centred
     double* wide_rows
     Row loaded
 
@@ -26,6 +26,8 @@ cdef class Packer:
     cdef int side
     cdef Loader loader
     cdef Frame frame
+    cdef char* centre  # in the precision of the lanes, if rows are centred in that
+    cdef bint at_origin
     cdef Arena arena
     cdef bint transforms
     cdef bint in_place
@@ -35,7 +37,9 @@ cdef class Packer:
 
     cdef void normalise(self, Loader loader) noexcept
     cdef void reframe(self, Frame frame) noexcept
-    cdef int fix_point(self, int side) except -1
+    cdef int recentre(self, const double* centre) except -1
+    cdef int fix_point(self, double gain, int side) except -1
+    cdef bint copies_nothing(self) noexcept
     cdef Packing* new_packing(self, Py_ssize_t n_taken, Py_ssize_t n_converted) except NULL
     cdef bint take(self, Packing* packing, Span rows) noexcept nogil
     cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil

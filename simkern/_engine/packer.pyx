@@ -8,7 +8,7 @@ from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.loader cimport needs_no_scaling
 from simkern._engine.memory cimport CACHE_LINE, ceil_div, clamp, prefetch_line
 from simkern._engine.metric cimport UNIT
-from simkern._engine.rows cimport is_column_major, span_of
+from simkern._engine.rows cimport is_column_major, put, span_of
 from simkern._engine.sphere cimport cosine, sine
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 
@@ -38,8 +38,8 @@ cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_co
 
 cdef class Packer:
     """Converts up to `depth` columns at a time. Rows that are normalised or reframed pass through
-    float64, and the latter have their squared lengths recorded; all others are only copied, or not
-    even that.
+    float64. Those that are reframed or centred have their squared lengths recorded. All others are
+    only copied, or not even that.
     """
 
     cdef void normalise(self, Loader loader) noexcept:
@@ -48,23 +48,36 @@ cdef class Packer:
     cdef void reframe(self, Frame frame) noexcept:
         self.frame, self.transforms, self.in_place = frame, True, False
 
-    cdef int fix_point(self, int side) except -1:
-        """After the frame, round whole rows to the words that WORD_MAXIMA takes. A row's "length"
-        is then 0, or NaN if it does not fit."""
-        self.integers, self.side = integer_kernels(), side
-        self.stride = self.depth + 16
+    cdef int recentre(self, const double* centre) except -1:
+        """For rows that the lanes hold exactly, and so need not pass through float64."""
+        cdef Py_ssize_t k, width = self.rows.view.n_columns
+        self.centre = <char*>self.arena.zeros((width + MAX_PANEL_ROWS) * self.lanes.itemsize)
+        self.at_origin = True
+        for k in range(width):
+            put(self.centre, k, centre[k], self.lanes.dtype)
+            self.at_origin &= centre[k] == 0
         return 0
+
+    cdef int fix_point(self, double gain, int side) except -1:
+        """Round whole centred rows to the words that WORD_MAXIMA takes. A row's "length" is then
+        0, or NaN if it does not fit."""
+        self.integers, self.frame.gain, self.side = integer_kernels(), gain, side
+        self.stride, self.at_origin = self.depth + 16, False
+        return 0
+
+    cdef bint copies_nothing(self) noexcept:
+        return self.in_place and (self.at_origin or not self.centre)
 
     cdef Packing* new_packing(self, Py_ssize_t n_taken, Py_ssize_t n_converted) except NULL:
         cdef Packing* packing = <Packing*>self.arena.zeros(sizeof(Packing))
-        if not self.in_place:
+        if not self.copies_nothing():
             packing.storage = self.arena.take(n_converted * self.stride * self.lanes.itemsize)
         if self.transforms:
             packing.wide_rows = <double*>self.arena.take(self.n_widened * self.depth * 8)
         if self.loader is not None:
             packing.affines = <Affine*>self.arena.take(n_taken * sizeof(Affine))
             self.loader.allocate(&packing.loaded)
-        if self.transforms and (self.loader is None or self.frame.centre):
+        if self.centre or (self.transforms and (self.loader is None or self.frame.centre)):
             packing.lengths = <double*>self.arena.take(n_taken * sizeof(double))
         return packing
 
@@ -89,9 +102,11 @@ cdef class Packer:
         if self.in_place:
             block.values = <char*>view.values + rows.start * view.row_stride + columns.start * size
             block.stride = view.row_stride // size
-            return block
-        if not self.transforms:
+        elif not self.transforms:
             self.lanes.gather(view, rows, columns, block.values, block.stride)
+        if not self.transforms:
+            if self.centre:
+                return centred(self, packing, block, rows.start, columns.start)
             return block
         for i from 0 <= i < rows.count by self.n_widened:
             some = Span(rows.start + i, min(self.n_widened, rows.count - i))
@@ -101,7 +116,6 @@ cdef class Packer:
                 move_to_frame(self, packing, place, &wide, columns.start, out)
             else:
                 self.lanes.rescale(packing.affines + place, &wide, out, self.stride)
-        block.n_columns += 2 if self.integers else 0
         return block
 
     cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil:
@@ -111,7 +125,7 @@ cdef class Packer:
         cdef Py_ssize_t n_bytes
         cdef Span rows = packing.rows
         cdef Block staged
-        if not self.transforms and is_column_major(self.rows):
+        if not (self.transforms or self.centre) and is_column_major(self.rows):
             for start from 0 <= start < rows.count by panel_rows:
                 self.lanes.gather_columns(
                     &self.rows.view, Span(rows.start + start, min(panel_rows, rows.count - start)),
@@ -124,7 +138,7 @@ cdef class Packer:
             )
             n_bytes = n_staged * staged.stride * size
             # The CPU does not foresee reads that go across short rows.
-            if self.in_place and n_bytes <= 16 << 10 and start + 3 * n_staged <= rows.count:
+            if staged.values != packing.storage and n_bytes <= 16 << 10 and start + 3 * n_staged <= rows.count:
                 for place from 0 <= place < n_bytes by CACHE_LINE:
                     prefetch_line(<char*>staged.values + 2 * n_bytes + place)
             place = (start - start % panel_rows) * staged.n_columns + start % panel_rows
@@ -165,6 +179,32 @@ cdef void find_affines(Packer self, Packing* packing, Span rows) noexcept nogil:
             affines[i] = packing.loaded.to_unit
 
 
+cdef Block centred(
+    Packer self, Packing* packing, Block source, Py_ssize_t first_row, Py_ssize_t first_column
+) noexcept nogil:
+    cdef Py_ssize_t i, n = source.n_columns, size = self.lanes.itemsize
+    cdef double* lengths = packing.lengths + first_row - packing.rows.start
+    cdef const char* centre = NULL if self.at_origin else self.centre + first_column * size
+    cdef const char* row
+    cdef char* out = NULL
+    for i in range(source.n_rows):
+        row = <const char*>source.values + i * source.stride * size
+        if centre:
+            out = <char*>packing.storage + i * self.stride * size
+        if self.integers:
+            lengths[i] = 0 if self.integers.fix_point(
+                <const float*>row, <const float*>centre, self.frame.gain, n, self.side,
+                <int32_t*>out,
+            ) else NAN
+        else:
+            lengths[i] = self.lanes.recentre(row, centre, n, out) + (
+                lengths[i] if first_column else 0
+            )
+    if not centre:
+        return source
+    return Block(packing.storage, self.stride, source.n_rows, n + 2 * (self.integers != NULL))
+
+
 cdef void move_to_frame(
     Packer self, Packing* packing, Py_ssize_t place, const Block* wide, Py_ssize_t first_column,
     char* out,
@@ -180,14 +220,9 @@ cdef void move_to_frame(
         row = <const double*>wide.values + i * wide.stride
         if packing.affines:
             affine = packing.affines[place + i]
-        if self.integers:
-            lengths[i] = 0 if self.integers.fix_point(
-                frame, row, wide.n_columns, self.side, <int32_t*>out
-            ) else NAN
-        else:
-            lengths[i] = self.lanes.transform(&affine, frame, row, wide.n_columns, out) + (
-                lengths[i] if first_column else 0
-            )
+        lengths[i] = self.lanes.transform(&affine, frame, row, wide.n_columns, out) + (
+            lengths[i] if first_column else 0
+        )
         out += self.stride * self.lanes.itemsize
 
 

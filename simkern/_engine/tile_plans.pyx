@@ -182,7 +182,7 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
     if sample is None or sample.share_of_close_pairs(&tiles.metric.terms, 0, slack) > MOST_CLOSE:
         return 0
-    centre_rows(tiles, sample, 1)
+    centre_rows(tiles, sample)
     tiles.terms.step, tiles.finish.scale, tiles.finish.slack = PRODUCT, -2, slack
     tiles.finish.floor = (FLT_MIN if single else DBL_MIN) * width * 16
     return 0
@@ -192,8 +192,9 @@ cdef int consider_maxima(Tiles tiles) except -1:
     """Take float32 Manhattan distances from rows in fixed point, if few pairs are close.
 
     |a - b| = 2 max(a, b) - a - b takes two instructions instead of three, and integers sum
-    exactly. Rounding moves a distance by at most one unit a column, so pairs at less than
-    width / tolerance units are suspects, as are those of a row too long for 32 bits.
+    exactly. Rounding moves a distance by at most one unit a column, and centring in float32 by
+    128 for each row. Pairs too close for that are suspects, as are those of a row too long for
+    32 bits.
     """
     cdef Py_ssize_t width = tiles.metric.n_columns
     if not (LEAST_COLUMNS <= width <= SEGMENT - 2 and worth_sampling(tiles)):
@@ -203,12 +204,12 @@ cdef int consider_maxima(Tiles tiles) except -1:
     if not 1e-25 < length < 1e25:
         return 0
     cdef double gain = power_of_two_below(FIXED_POINT_LENGTH / (2 * length))
-    cdef double floor = (width + 2) / gain / tiles.metric.total_tolerance(True)
+    cdef double floor = (width + 258) / gain / tiles.metric.total_tolerance(True)
     if sample.share_of_close_pairs(&tiles.metric.terms, floor, 0) > MOST_CLOSE:
         return 0
-    centre_rows(tiles, sample, gain)
-    tiles.x_packer.fix_point(0)
-    tiles.y_packer.fix_point(1)
+    centre_rows(tiles, sample)
+    tiles.x_packer.fix_point(gain, 0)
+    tiles.y_packer.fix_point(gain, 1)
     tiles.tile, tiles.terms.step = integer_kernels().tile, WORD_MAXIMA
     tiles.finish.scale, tiles.finish.floor = 2 / gain, floor
     return 0
@@ -218,12 +219,12 @@ cdef bint worth_sampling(Tiles tiles) noexcept:
     return tiles.x_packer.lanes.n_lanes > 1 and tiles.y.view.n_rows >= LEAST_ROWS
 
 
-cdef int centre_rows(Tiles tiles, Sample sample, double gain) except -1:
+cdef int centre_rows(Tiles tiles, Sample sample) except -1:
     """Pack rows about the sample's centre, and keep their plain forms at hand for close pairs."""
     tiles.sample, tiles.plain_floor = sample, tiles.finish.floor
     tiles.has_terms = tiles.finish.checked = True
     tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, tiles.metric.n_columns)
     tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, tiles.metric.n_columns)
-    tiles.x_packer.reframe(Frame(sample.centre, gain))
-    tiles.y_packer.reframe(Frame(sample.centre, gain))
+    tiles.x_packer.recentre(sample.centre)
+    tiles.y_packer.recentre(sample.centre)
     return 0

@@ -56,10 +56,10 @@ cdef class Tiles(Blocks):
         self.x_strip = max(sums // self.y_block // lanes.tile_rows, 1) * lanes.tile_rows
         # A Y of one block is packed only once, however X is cut.
         cdef Py_ssize_t x_bytes = X_BLOCK_BYTES // (1 if self.y.view.n_rows > self.y_block else 8)
-        self.x_block = min(8192 if self.x_packer.in_place else x_bytes // row_bytes, 8192)
+        self.x_block = min(8192 if self.x_packer.copies_nothing() else x_bytes // row_bytes, 8192)
         self.y_piece = self.y_block
         if width > SEGMENT:  # every strip packs anew, so make it large, but keep a step short
-            if not self.x_packer.in_place:
+            if not self.x_packer.copies_nothing():
                 y_rows = min(self.x.view.n_rows, self.y.view.n_rows // 2, 128)
                 self.y_block *= max(y_rows // self.y_piece, 1)
             self.x_block = self.x_strip = lanes.tile_rows * clamp(

@@ -25,6 +25,7 @@ cdef FloatKernels kernels = FloatKernels(
     gather_columns=gather_columns,
     transpose=transpose,
     transform=transform,
+    recentre=recentre,
     rescale=rescale,
     survey=survey,
     tile=tile,

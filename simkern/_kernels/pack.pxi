@@ -282,26 +282,37 @@ cdef double transform(
     """Write the transformed row, in place if wanted, and return its squared length."""
     cdef real* out = <real*>destination
     cdef double pivot = affine.pivot, mean = affine.mean, scale = affine.scale
-    cdef double squares[32]
-    cdef Py_ssize_t start, k
-    if frame.centre and scale == 1 and pivot == 0 and mean == 0:
-        for k in range(n):
-            out[k] = <real>((row[k] - frame.centre[k]) * frame.gain)
-    elif frame.centre:
+    cdef Py_ssize_t k
+    if frame.centre:
         for k in range(n):
             out[k] = <real>(((row[k] - pivot - mean) * scale - frame.centre[k]) * frame.gain)
     else:
         for k in range(n):
             out[k] = <real>((row[k] - pivot - mean) * scale)
+    return squared_length(out, n)
 
+
+cdef double recentre(const void* row, const void* centre, Py_ssize_t n, void* out) noexcept nogil:
+    """The same for a row of reals less a centre. Without one, nothing is written."""
+    cdef Py_ssize_t k
+    if not centre:
+        return squared_length(<const real*>row, n)
+    for k in range(n):
+        (<real*>out)[k] = (<const real*>row)[k] - (<const real*>centre)[k]
+    return squared_length(<const real*>out, n)
+
+
+cdef double squared_length(const real* row, Py_ssize_t n) noexcept nogil:
+    cdef double squares[32]
+    cdef Py_ssize_t start, k
     for k in range(32):
         squares[k] = 0
     for start in range(0, n - 31, 32):
         for k in range(32):
-            squares[k] += <double>out[start + k] * <double>out[start + k]
+            squares[k] += <double>row[start + k] * <double>row[start + k]
     start = n - n % 32
     for k in range(n % 32):
-        squares[k] += <double>out[start + k] * <double>out[start + k]
+        squares[k] += <double>row[start + k] * <double>row[start + k]
     for k in range(8):
         squares[k] = (squares[k] + squares[k + 8]) + (squares[k + 16] + squares[k + 24])
     for k in range(4):

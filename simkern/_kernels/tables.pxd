@@ -253,6 +253,7 @@ cdef struct FloatKernels:
     void (*gather_columns)(const RowView*, Span, Span columns, void*, Py_ssize_t) noexcept nogil
     void (*transpose)(const Block* source, void* out, Py_ssize_t out_stride) noexcept nogil
     double (*transform)(const Affine*, Frame, const double*, Py_ssize_t n, void* out) noexcept nogil
+    double (*recentre)(const void* row, const void* centre, Py_ssize_t n, void*) noexcept nogil
     void (*rescale)(const Affine*, const Block* rows, void* out, Py_ssize_t) noexcept nogil
     void (*survey)(const void* values, Py_ssize_t n, Findings*) noexcept nogil
     Tile tile
@@ -293,6 +294,8 @@ cdef struct IntegerKernels:
     void (*favourites)(
         const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t, int32_t*
     ) noexcept nogil
-    bint (*fix_point)(Frame, const double* row, Py_ssize_t n, int side, int32_t*) noexcept nogil
+    bint (*fix_point)(
+        const float* row, const float* centre, float gain, Py_ssize_t n, int side, int32_t*
+    ) noexcept nogil
     bint (*to_bytes)(const double*, Py_ssize_t n, int bias, uint8_t*, int64_t* sums) noexcept nogil
     Tile tile  # with int32 sums for bytes, else float32

@@ -6,22 +6,34 @@ from libc.string cimport memset
 
 
 cdef bint fix_point(
-    Frame frame, const double* row, Py_ssize_t n, int side, int32_t* words
+    const float* row, const float* centre, float gain, Py_ssize_t n, int side, int32_t* words
 ) noexcept nogil:
     """Round a row of X (side 0) or Y (1) to words, and return whether it is short enough.
 
     Two words follow, by which a sum of maxima loses half of each row's total and so becomes half
     their distance: one holds that for this row, and the other gives way to its partner's.
+    The centre and the words are padded to a vector, the centre with zeros.
     """
-    cdef double limit = FIXED_POINT_LENGTH
-    cdef int64_t total = 0, length = 0
+    cdef vec limit = v_splat(FIXED_POINT_LENGTH), lengths = v_splat(0), value
+    cdef ivec totals = i_splat(0), fixed
+    cdef int32_t lane_totals[LANES]
+    cdef float lane_lengths[LANES]
+    cdef int64_t total = 0
+    cdef double length = 0
     cdef Py_ssize_t k
-    for k in range(n):
-        words[k] = <int32_t>rint(max(min((row[k] - frame.centre[k]) * frame.gain, limit), -limit))
-        total += words[k]
-        length += max(words[k], -words[k])
+    for k from 0 <= k < n by LANES:
+        value = v_load(row + k) if k + LANES <= n else v_load_first(row + k, n - k)
+        value = v_round(v_mul(v_sub(value, v_load(centre + k)), v_splat(gain)))
+        fixed = i_from_reals(v_max(v_min(value, limit), v_splat(-FIXED_POINT_LENGTH)))
+        i_store(words + k, fixed)
+        totals, lengths = i_add(totals, fixed), v_add(lengths, v_abs(value))
+    i_store(lane_totals, totals)
+    v_store(lane_lengths, lengths)
+    for k in range(LANES):
+        total += lane_totals[k]
+        length += lane_lengths[k]
     words[n + side], words[n + 1 - side] = <int32_t>(-total // 2), INT32_MIN
-    return length < FIXED_POINT_LENGTH
+    return length * (1 + n * 6e-8) < FIXED_POINT_LENGTH  # with the roundings of its sum
 
 
 cdef bint to_bytes(
