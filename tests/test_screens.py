@@ -7,7 +7,7 @@ is sound if no k gives an answer other than the start of the full ranking, which
 import numpy as np
 from scipy import sparse
 
-from simkern import knn, radius_neighbors, paired_distances
+from simkern import knn, paired_distances, radius_neighbors
 from simkern._engine.corpus import Corpus
 from simkern._engine.search import nearest, within
 from simkern._metrics import as_metric

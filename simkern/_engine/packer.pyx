@@ -123,6 +123,7 @@ cdef class Packer:
         cdef Py_ssize_t panel_rows = self.lanes.panel_rows, size = self.lanes.itemsize, start, place
         cdef Py_ssize_t n_staged = min(panel_rows, <Py_ssize_t>STAGE_ROWS)
         cdef Py_ssize_t n_bytes
+        cdef bint in_place
         cdef Span rows = packing.rows
         cdef Block staged
         if not (self.transforms or self.centre) and is_column_major(self.rows):
@@ -136,9 +137,9 @@ cdef class Packer:
             staged = self.convert(
                 packing, Span(rows.start + start, min(n_staged, rows.count - start)), columns
             )
-            n_bytes = n_staged * staged.stride * size
+            n_bytes, in_place = n_staged * staged.stride * size, staged.values != packing.storage
             # The CPU does not foresee reads that go across short rows.
-            if staged.values != packing.storage and n_bytes <= 16 << 10 and start + 3 * n_staged <= rows.count:
+            if in_place and n_bytes <= 16 << 10 and start + 3 * n_staged <= rows.count:
                 for place from 0 <= place < n_bytes by CACHE_LINE:
                     prefetch_line(<char*>staged.values + 2 * n_bytes + place)
             place = (start - start % panel_rows) * staged.n_columns + start % panel_rows
