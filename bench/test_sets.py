@@ -158,7 +158,7 @@ def fast_sketch_candidates(n_bands, depth):
     return Contestant(name, "FastSketchLSH", run, prepare=flat, read=read)
 
 
-LSH_INPUTS = random_sets((100_000, 20), (30_000, 100), (3000, 1000)) | {
+LSH_INPUTS = random_sets((100_000, 20), (30_000, 100), (3000, 1000), (600, 4000), (4000, 4000)) | {
     "Reuters 5-grams": partial(ngrams, "reuters", 5),
     "verse 3-grams": partial(ngrams, "verses", 3),
     "company trigrams": partial(ngrams, "companies", 3, "char"),
