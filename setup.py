@@ -36,7 +36,8 @@ SANITIZERS = ["-fsanitize=address,undefined"] if os.environ.get("SIMKERN_SANITIZ
 if SANITIZERS:
     COMMON_FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer"]
 # GCC keeps a tile in registers only if it may unroll the loops over it whole. Clang ignores this.
-KERNEL_FLAGS = [] if MSVC else ["--param=max-completely-peeled-insns=1000"]
+# The sets family goes without it, since its loops vectorise only if they are not unrolled first.
+TILE_FLAGS = [] if MSVC else ["--param=max-completely-peeled-insns=1000"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -70,6 +71,7 @@ def kernel_extension(name: str, family, isa) -> Extension:
     if not stub.exists() or stub.read_text() != text:
         stub.parent.mkdir(parents=True, exist_ok=True)
         stub.write_text(text)
+    flags = COMMON_FLAGS if name == "sets" else COMMON_FLAGS + TILE_FLAGS
     macros = (f"SIMKERN_{isa.header.upper()}", *isa.macros, *family.macros)
     return Extension(
         f"simkern._kernels.{stub.stem}",
@@ -77,11 +79,7 @@ def kernel_extension(name: str, family, isa) -> Extension:
         include_dirs=[str(KERNELS)],
         define_macros=[(macro, None) for macro in macros],
         depends=[str(KERNELS / "simd" / f"{name}.h") for name in ("simd", "exponents", isa.header)],
-        extra_compile_args=[
-            *COMMON_FLAGS,
-            *KERNEL_FLAGS,
-            *(isa.msvc_flags if MSVC else isa.gcc_flags),
-        ],
+        extra_compile_args=[*flags, *(isa.msvc_flags if MSVC else isa.gcc_flags)],
         extra_link_args=SANITIZERS,
     )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.set_passes import fingerprints, take_sets
+from simkern._engine.set_passes import fingerprints, require_sorted, take_sets
 from simkern._engine.set_probe import PAIR, ListedProbe
 from simkern._engine.sets import Sets
 from simkern._row_arrays import offsets_of
@@ -34,6 +34,7 @@ def group_copies(sets: Sets, n_threads: int | None) -> Groups:
     """Group equal sets, whose members must rise, if there are enough of them to matter."""
     if not _has_many_copies(sets, n_threads):
         return Groups(sets)
+    require_sorted(sets, n_threads)
     prints = fingerprints(sets, n_threads)
     _, firsts, inverse = np.unique(prints, return_index=True, return_inverse=True)
     leaders = np.arange(len(sets))

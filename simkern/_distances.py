@@ -135,7 +135,7 @@ def paired_distances(
     """
     if Y is None:
         raise TypeError("Y must be rows, one for each row of X, not None")
-    x, y = as_unsurveyed_rows(X, "X"), as_unsurveyed_rows(Y, "Y")
+    x, y = as_unsurveyed_rows(X, "X", n_threads), as_unsurveyed_rows(Y, "Y", n_threads)
     require_one_width(x, y)
     if len(x) != len(y):
         raise ValueError(f"X has {len(x)} rows, but Y has {len(y)}")

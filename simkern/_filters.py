@@ -18,6 +18,7 @@ from simkern._segments import Segment
 _COPY_COST = 250
 _READ_COST = 5
 _SCORE_COST = 64
+_QUERIES_PER_COPIED_ROW = 8  # beyond which a copy costs less than a mask, whatever it leaves out
 
 
 # What to search, the ids of its rows, and the engine's `allowed`.
@@ -28,9 +29,11 @@ class Filter:
     """Allows every row that has not been removed."""
 
     def scope(self, segment: Segment, metric: Metric, n_queries: int) -> Scope:
-        live = segment.ids.live
-        allowed = None if live is None else _for_every_query(live, n_queries)
-        return segment.corpus, segment.ids, allowed
+        if (live := segment.ids.live) is None:
+            return segment.corpus, segment.ids, None
+        if n_queries > _QUERIES_PER_COPIED_ROW * len(live):
+            return _copy_of(segment, live.nonzero()[0], metric, n_queries)
+        return segment.corpus, segment.ids, _for_every_query(live, n_queries)
 
 
 class SharedFilter(Filter):
@@ -43,20 +46,18 @@ class SharedFilter(Filter):
         ids = segment.ids
         # A few rows are searched sooner in a copy than among the rest.
         share = min(0.25, 0.5 * (n_queries + _READ_COST) / (n_queries + _COPY_COST))
+        most_copied = max(share * ids.n_rows, n_queries / _QUERIES_PER_COPIED_ROW)
         if self.allow.dtype == bool:
             flags = _by_position(self.allow, ids)
-            if np.count_nonzero(flags) > share * ids.n_rows:
+            if np.count_nonzero(flags) > most_copied:
                 return segment.corpus, ids, _for_every_query(flags, n_queries)
-            positions = flags.nonzero()[0]
-        else:
-            positions = ids.find(self.allow)[1]
-            if len(positions) > share * ids.n_rows:
-                flags = np.zeros(ids.n_rows, bool)
-                flags[positions] = True
-                return segment.corpus, ids, _for_every_query(flags, n_queries)
-            positions = distinct(positions)
-        corpus = Corpus(metric, take(segment.corpus.rows, positions), n_queries)
-        return corpus, Ids(ids.at(positions)), None
+            return _copy_of(segment, flags.nonzero()[0], metric, n_queries)
+        positions = ids.find(self.allow)[1]
+        if len(positions) <= most_copied:
+            return _copy_of(segment, distinct(positions), metric, n_queries)
+        flags = np.zeros(ids.n_rows, bool)
+        flags[positions] = True
+        return segment.corpus, ids, _for_every_query(flags, n_queries)
 
 
 class DenseFilter(Filter):
@@ -112,6 +113,11 @@ def _require_row_per_query(shape: tuple[int, ...], n_queries: int) -> None:
         raise ValueError(
             f"allow must be 1-D, or have a row for each of {n_queries} queries, not shape {shape}"
         )
+
+
+def _copy_of(segment: Segment, positions: Integers, metric: Metric, n_queries: int) -> Scope:
+    corpus = Corpus(metric, take(segment.corpus.rows, positions), n_queries)
+    return corpus, Ids(segment.ids.at(positions)), None
 
 
 def _for_every_query(flags: NDArray[np.bool_], n_queries: int) -> Rows:

@@ -242,7 +242,7 @@ class Index(Guarded):
 
     def _add(self, data: RowsLike, name: str, ids: IdsLike | None, n_threads: int | None) -> Ids:
         count_workers(n_threads, 0)
-        rows = self._keep(as_rows(data, name, n_threads))
+        rows = self._keep(as_rows(data, name, n_threads), n_threads)
         with self._changing:
             space, segments, next_id = self._snapshot
             space = space or self._space(rows.n_columns)
@@ -266,8 +266,8 @@ class Index(Guarded):
         )
         self._snapshot = _Snapshot(space, segments, next_id)
 
-    def _keep(self, rows: Rows) -> Rows:
-        return private_copy(rows)
+    def _keep(self, rows: Rows, n_threads: int | None) -> Rows:
+        return private_copy(rows, n_threads)
 
     def _prepare(self, segments: list[Segment], n_threads: int | None) -> None:
         build_screens(segments, n_threads)
@@ -313,7 +313,7 @@ class BorrowingIndex(Index):
     """For an owner that keeps the rows unchanged and may never search: it copies no rows, and
     leaves its screen to the first search."""
 
-    def _keep(self, rows: Rows) -> Rows:
+    def _keep(self, rows: Rows, n_threads: int | None) -> Rows:
         return rows
 
     def _prepare(self, segments: list[Segment], n_threads: int | None) -> None:

@@ -1,6 +1,7 @@
 """The exact join and the LSH join, and the choice between them.
 
-Sets here have strictly rising members, and ``x=None`` joins y with itself. Costs are
+Sets here have strictly rising members, and ``x=None`` joins y with itself. An unread matrix is
+sampled and counted unchecked, and raises `UnmetConditions` before any pair is verified. Costs are
 modelled nanoseconds, never measured ones, so the choice is the same on every machine.
 """
 
@@ -16,6 +17,7 @@ from simkern._copies import group_copies, spread_pairs, spread_self_pairs
 from simkern._engine.band_join import BandTable, self_probe
 from simkern._engine.prefix_join import PrefixIndex, PrefixProbe
 from simkern._engine.prefixes import Frequencies
+from simkern._engine.set_passes import require_sorted
 from simkern._engine.set_probe import Probe
 from simkern._engine.sets import Sets
 from simkern._set_input import sample
@@ -67,6 +69,8 @@ class Join:
     def _probe(self, x: Sets | None, y: Sets, banding: Banding | None, seed: int) -> Probe:
         metric, threshold, n_threads = self.metric, self.threshold, self.n_threads
         if banding is None:
+            for sets in [y] if x is None or x is y else [x, y]:
+                require_sorted(sets, n_threads)
             index = PrefixIndex(y, self._frequencies, metric, threshold, x is None, n_threads)
             return PrefixProbe(x, index, n_threads)
         if x is None:

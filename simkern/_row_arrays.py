@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern._engine.copying import row_major_copy
 from simkern._engine.rows import Rows
 from simkern._packed_bits import PackedBits
 from simkern._rows import as_rows, check_values
@@ -64,11 +65,11 @@ def is_read_only_map(array: NDArray[Any]) -> bool:
     return isinstance(owner, mmap.mmap) and memoryview(owner).readonly
 
 
-def private_copy(rows: Rows) -> Rows:
+def private_copy(rows: Rows, n_threads: int | None) -> Rows:
     """Rows that no one else can write to."""
 
     def own(array: NDArray[Any]) -> NDArray[Any]:
-        return array if is_read_only_map(array) else array.copy()
+        return array if is_read_only_map(array) else row_major_copy(array, n_threads)
 
     return _rebuilt(rows, own, own(rows.offsets) if rows.is_sparse else None)
 

@@ -1,13 +1,15 @@
 """Turns every accepted form of input into checked `Rows`, without modifying it."""
 
 import sys
+from copy import copy
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.rows import SUPPORTED_DTYPES, Rows, check_columns, ready_rows, survey
+from simkern._engine.csr import check_columns, offsets_of, sort_columns
+from simkern._engine.rows import SUPPORTED_DTYPES, Rows, ready_rows, survey
 from simkern._packed_bits import PackedBits
 
 # A 2-D array-like, a SciPy sparse matrix or array, or PackedBits.
@@ -23,18 +25,17 @@ def is_sparse(data: object) -> bool:
 def as_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows:
     """Check `data`, which error messages call `name`. CSR rows come back sorted and summed."""
     if (rows := ready_rows(data, n_threads)) is None:
-        rows = as_unsurveyed_rows(data, name)
+        rows = as_unsurveyed_rows(data, name, n_threads)
         check_values(rows, name, n_threads)
     return rows
 
 
-def as_unsurveyed_rows(data: RowsLike, name: str) -> Rows:
+def as_unsurveyed_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows:
     """The same, but for `check_values`."""
     if isinstance(data, PackedBits):
         return Rows.bits(data.array, data.n_bits)
     if is_sparse(data):
-        rows, canonical = as_stored_csr(data, name)
-        return rows if canonical else _sum_duplicates(rows)
+        return _as_csr(data, name, n_threads)
     array = as_numeric_array(data, name)
     _require_matrix(array.shape, name)
     return Rows.dense(array)
@@ -83,18 +84,26 @@ def check_values(rows: Rows, name: str, n_threads: int | None) -> None:
         raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} in row {row}")
 
 
-def as_stored_csr(matrix: Any, name: str) -> tuple[Rows, bool]:
-    """A sparse matrix as valid CSR rows, and whether each row's columns strictly rise."""
+def _as_csr(matrix: Any, name: str, n_threads: int | None) -> Rows:
+    """A sparse matrix as valid CSR rows whose columns strictly rise."""
     _require_matrix(matrix.shape, name)
     if matrix.format != "csr":
         matrix = _to_csr(matrix, name)
     values, columns, offsets = csr_arrays(matrix, name)
     n_columns = matrix.shape[1]
     rows = Rows.csr(values, columns, offsets, n_columns)
-    bad_row, canonical = check_columns(rows)
-    if bad_row >= 0:
-        raise _malformed(name, f"row {bad_row} has a column index outside [0, {n_columns})")
-    return rows, canonical
+    in_range, rising = check_columns(rows, n_threads)
+    if not in_range:
+        row = _row_of(rows, ((columns < 0) | (columns >= n_columns)).argmax())
+        raise _malformed(name, f"row {row} has a column index outside [0, {n_columns})")
+    if not rising:
+        rows = sort_columns(rows, n_threads)
+        rising = check_columns(rows, n_threads)[1]
+    return rows if rising else _sum_duplicates(rows)
+
+
+def _row_of(rows: Rows, entry: np.integer[Any]) -> int:
+    return int(np.searchsorted(rows.offsets, entry, "right") - 1)
 
 
 def csr_arrays(matrix: Any, name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -146,8 +155,7 @@ def _first_non_finite(rows: Rows) -> tuple[int, float]:
     size = max(1, 2**20 // values.shape[1])
     start = next(i for i in range(0, len(values), size) if not np.isfinite(values[i:][:size]).all())
     row, column = np.argwhere(~np.isfinite(values[start:][:size]))[0] + (start, 0)
-    value = values[row, column]
-    return int(np.searchsorted(rows.offsets, row, "right") - 1 if rows.is_sparse else row), value
+    return _row_of(rows, row) if rows.is_sparse else int(row), values[row, column]
 
 
 def _summable(values: NDArray[Any]) -> NDArray[Any]:
@@ -160,16 +168,25 @@ def _summable(values: NDArray[Any]) -> NDArray[Any]:
 def _to_csr(matrix: Any, name: str) -> Any:
     from scipy import sparse
 
-    # SciPy converts without checking, and its checks may modify, so both happen on a copy.
+    # SciPy converts without checking, and its checks may replace a matrix's arrays.
     try:
         if matrix.format in ("csc", "bsr"):
-            matrix = matrix.copy()
+            matrix = copy(matrix)
             matrix.check_format(full_check=True)
-        if matrix.format == "csc" and matrix.dtype in SUPPORTED_DTYPES - {np.dtype(np.float16)}:
-            return matrix.tocsr()  # which leaves duplicate entries as they are
+            if (np.diff(matrix.indptr) < 0).any():  # which SciPy overlooks if it ends at 0
+                raise ValueError("indptr must be a non-decreasing sequence")
+        # CSC and sorted COO keep their duplicate entries; others are widened, lest a sum wrap.
+        is_usable = matrix.dtype in SUPPORTED_DTYPES - {np.dtype(np.float16)}
+        if matrix.format == "csc" and is_usable:
+            return matrix.tocsr()
         entries = matrix.tocoo()
-        values = _summable(as_numeric_array(entries.data, name))
-        return sparse.coo_array((values, entries.coords), shape=matrix.shape).tocsr()
+        values = entries.data if is_usable else _summable(as_numeric_array(entries.data, name))
+        entries = sparse.coo_array((values, entries.coords), shape=matrix.shape)
+        if (entries.row[:-1] <= entries.row[1:]).all():
+            offsets = offsets_of(np.require(entries.row, None, ["C", "A"]), matrix.shape[0])
+            return sparse.csr_array((values, entries.col, offsets), shape=matrix.shape)
+        entries.data = _summable(values)
+        return entries.tocsr()
     except ValueError as error:
         raise ValueError(
             f"{name} is a malformed {matrix.format.upper()} matrix: {error}"

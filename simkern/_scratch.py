@@ -38,10 +38,8 @@ def scratch_array(size: int, dtype: DTypeLike) -> NDArray[Any]:
         return np.asarray(np.memmap(file, dtype, "w+", shape=size))
 
 
-def join_arrays(parts: Iterable[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
-    """As `numpy.concatenate` of 1-D arrays, but when spilling it holds one part at a time."""
-    if not _is_spilling.get():
-        return np.concatenate(list(parts))
+def join_in_file(parts: Iterable[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:
+    """As `numpy.concatenate` of 1-D arrays, but in a file, and holding one part at a time."""
     with temporary_file() as file:
         n_bytes = sum(file.write(part.data) for part in parts)
         file.flush()

@@ -9,7 +9,11 @@ from simkern._engine.search import nearest, within
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import Neighbors, RadiusNeighbors, merge_nearest, merge_within
 from simkern._parameters import as_integer, as_number
+from simkern._row_arrays import private_copy
 from simkern._rows import RowsLike, as_row_pair
+
+_USUAL_K = 10
+_MOST_COPIED_BYTES = 256 << 20
 
 
 def knn(
@@ -50,7 +54,7 @@ def knn(
     Neighbors(distances=array([[1., 2.]]), indices=array([[1, 2]]))
     """
     k = as_integer(k, "k", least=1)
-    x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, n_threads)
+    x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, k, n_threads)
     if Y is None and (
         graph := nearest_among_themselves(
             corpus, k, include_self=include_self, n_threads=n_threads, progress=progress
@@ -91,7 +95,7 @@ def radius_neighbors(
         ``distances``, ``indices`` and ``offsets``; row i is ``[offsets[i]:offsets[i + 1]]``.
     """
     radius = as_radius(radius, metric)
-    x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, n_threads)
+    x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, _USUAL_K, n_threads)
     parts = within(
         corpus,
         x,
@@ -116,9 +120,23 @@ def _queries_and_corpus(
     p: float | None,
     w: ArrayLike | None,
     include_self: bool,
+    k: int,
     n_threads: int | None,
 ) -> tuple[Rows, Corpus]:
     if include_self and Y is not None:
         raise ValueError("include_self applies only with Y=None")
     x, y = as_row_pair(X, Y, n_threads)
+    if 1 << 20 < y.values.nbytes <= _MOST_COPIED_BYTES and _repays_a_copy(y, len(x), k):
+        copy = private_copy(y, n_threads)
+        x, y = copy if x is y else x, copy
     return x, Corpus(as_metric(metric, p, w, x.n_columns), y, len(x))
+
+
+def _repays_a_copy(y: Rows, n_queries: int, k: int) -> bool:
+    """In Fortran order, scoring a row reads a cache line for each value. That matters if most rows
+    are scored, and if there are too few of them for the screen to take longer still."""
+    return (
+        not y.is_sparse
+        and abs(y.values.strides[0]) < abs(y.values.strides[1])
+        and len(y) < k * min(8 * n_queries, 400 * y.n_columns**0.5)
+    )

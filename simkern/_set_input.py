@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern._engine.copying import concatenated
 from simkern._engine.rows import Rows
 from simkern._engine.set_passes import sort_sets, take_sets
 from simkern._engine.sets import Sets, UnmetConditions, sets_of_bits
@@ -21,16 +22,21 @@ SetsLike: TypeAlias = Any
 # Tokens, or cells of a dense matrix, converted at a time: it bounds the memory, and the wait
 # for Ctrl-C.
 _BATCH = 2**22
+_FEW_MEMBERS = 2**15  # which take no longer than the calls that handle them
 # Joins hold positions and sizes in 32 bits.
 MAX_JOINED = 2**31 - 1
 
 
-def as_sorted_sets(data: SetsLike, name: str, n_threads: int | None) -> Sets:
-    """Check `data`, which error messages call `name`, and give each set's members in order."""
+def as_sorted_sets(data: SetsLike, name: str, n_threads: int | None, presume: bool = False) -> Sets:
+    """Check `data`, which error messages call `name`, and give each set's members in order.
+
+    With `presume`, a CSR matrix comes back unread.
+    """
     if is_matrix(data):
-        sets = _sorted_columns(data, name, n_threads)
+        sets = _sorted_columns(data, name, n_threads, presume)
     else:
-        sets = concatenate([sort_sets(batch, n_threads) for batch in batches_of_tokens(data, name)])
+        parts = [sort_sets(batch, n_threads) for batch in batches_of_tokens(data, name)]
+        sets = concatenate(parts, n_threads)
     return joinable(sets)
 
 
@@ -42,17 +48,22 @@ def joinable(sets: Sets) -> Sets:
     return sets
 
 
-def concatenate(parts: Sequence[Sets]) -> Sets:
+def concatenate(parts: Sequence[Sets], n_threads: int | None = 1) -> Sets:
     if len(parts) == 1:
         return parts[0]
     offsets = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]), dtype=np.int64)
     widths = {part.n_columns for part in parts}  # tokens have none, and obey none
-    members = np.concatenate([part.members for part in parts])
+    members = concatenated([part.members for part in parts], n_threads)
     return Sets(offsets, members, widths.pop() if len(widths) == 1 else None)
 
 
 def sample(sets: Sets, size: int, n_threads: int | None) -> Sets:
-    """About `size` of the sets, the same ones every time."""
+    """About `size` of the sets, the same ones every time.
+
+    Of large sets it takes down to a third as many, lest the sample cost as much as it saves.
+    """
+    affordable = len(sets) // 64 + _FEW_MEMBERS * len(sets) // (len(sets.members) + 1)
+    size = min(size, max(size // 3, affordable, 1))
     return sets if len(sets) <= size else take_sets(sets, spread(len(sets), size), n_threads)
 
 
@@ -120,13 +131,15 @@ def batches_of_tokens(collections: SetsLike, name: str) -> Iterator[Sets]:
         yield batch
 
 
-def _sorted_columns(matrix: Any, name: str, n_threads: int | None) -> Sets:
+def _sorted_columns(matrix: Any, name: str, n_threads: int | None, presume: bool) -> Sets:
     if getattr(matrix, "shape", ()) and matrix.shape[0] > MAX_JOINED:
         raise ValueError(f"{name} has more than {MAX_JOINED:,} sets, the most for a join")
     if (csr := unread_csr(matrix, name)) is not None:
         with suppress(UnmetConditions):
-            return sort_sets(csr, n_threads)
-    return concatenate(list(batches_of_rows(as_rows(matrix, name, n_threads), n_threads)))
+            return csr if presume else sort_sets(csr, n_threads)
+    return concatenate(
+        list(batches_of_rows(as_rows(matrix, name, n_threads), n_threads)), n_threads
+    )
 
 
 def _as_sets(offsets: Any, columns: Any, n_columns: int, values: Any = None) -> Sets:

@@ -1,7 +1,10 @@
 """All the pairs of sets that are at least so similar."""
 
+from contextlib import suppress
+
 from simkern._engine.pair_order import order_pairs
 from simkern._engine.set_probe import METRICS
+from simkern._engine.sets import Sets, UnmetConditions
 from simkern._joins import Join, bandings_worth_trying, find_pairs
 from simkern._parameters import as_seed, as_share
 from simkern._set_input import SetsLike, as_sorted_sets
@@ -69,13 +72,21 @@ def similar_pairs(
     if not isinstance(metric, str) or metric not in names:
         raise ValueError(f"metric must be one of {', '.join(names)}, not {metric!r}")
     metric = "jaccard" if metric == "tanimoto" else metric
+    options = bandings_worth_trying(metric, threshold, recall)
 
-    x = y = as_sorted_sets(X, "X", n_threads)
-    if Y is not None and Y is not X:
-        y = as_sorted_sets(Y, "Y", n_threads)
+    def join(x: Sets, y: Sets) -> Pairs:
         if None not in (x.n_columns, y.n_columns) and x.n_columns != y.n_columns:
             raise ValueError(f"X has {x.n_columns} columns, but Y has {y.n_columns}")
+        both = Join(None if Y is None else x, y, metric, threshold, n_threads)
+        return Pairs(*order_pairs(find_pairs(both, options, seed, progress), n_threads))
 
-    join = Join(None if Y is None else x, y, metric, threshold, n_threads)
-    pairs = find_pairs(join, bandings_worth_trying(metric, threshold, recall), seed, progress)
-    return Pairs(*order_pairs(pairs, n_threads))
+    # LSH checks a CSR matrix as it hashes it, which saves waiting for memory twice.
+    x = y = as_sorted_sets(X, "X", n_threads, presume=bool(options))
+    if Y is not None and Y is not X:
+        y = as_sorted_sets(Y, "Y", n_threads, presume=bool(options))
+    with suppress(UnmetConditions):
+        return join(x, y)
+    checked = as_sorted_sets(X, "X", n_threads) if x.is_unread else x
+    if y is x:
+        return join(checked, checked)
+    return join(checked, as_sorted_sets(Y, "Y", n_threads) if y.is_unread else y)

@@ -7,7 +7,7 @@ import pytest
 import simkern
 from simkern import _isa
 
-pytest.register_assert_rewrite("tests.oracle", "tests.sinks")
+pytest.register_assert_rewrite("tests.bounds", "tests.oracle", "tests.sinks")
 
 
 def pytest_addoption(parser):

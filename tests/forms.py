@@ -27,7 +27,9 @@ on_demand = pytest.mark.skipif(
     not os.environ.get("SIMKERN_LARGE"), reason="takes minutes and 9 GB; set SIMKERN_LARGE=1"
 )
 
-
+# AddressSanitizer reserves terabytes of addresses, and has an allocator of its own, which a fork
+# can catch locked.
+unsanitized = pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="sanitized")
 replaces_a_mapped_file = pytest.mark.skipif(os.name == "nt", reason="Windows refuses that")
 
 

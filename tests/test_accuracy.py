@@ -1,5 +1,7 @@
 """Inputs on which the obvious formulas cancel, overflow, vanish or wrap."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -18,7 +20,7 @@ from tests.forms import (
     random_rows,
     widened,
 )
-from tests.oracle import TOLERANCE, Oracle, result_dtype
+from tests.oracle import TOLERANCE, Oracle, assert_within, result_dtype
 from tests.sinks import check_matrices, check_searches
 
 BOTH = [(storage, storage) for storage in STORAGES.values()]
@@ -193,6 +195,65 @@ def test_long_sums_of_equal_terms(check, metric, dtype):
     Y = np.zeros_like(X)
     Y[1, 1::2], X[1, ::3] = 0.3, 0.2
     check(X, Y, metric)
+
+
+@over("name", ["sqeuclidean", "cosine", "correlation", "negative_dot"])
+@over("n_columns", [1 << 14, 1 << 16, 1 << 17, 1 << 18])
+def test_long_sums_whose_every_rounding_falls_one_way(each_isa, name, n_columns):
+    """Around the widest rows that need no compensation. The oracle's own sums would fail here."""
+    X = np.full((2, n_columns), 0.999 * 2.0**-26.5)
+    X[:, :16], X[1, 16:] = [1, -1] * 8, 1.002 * X[1, 16:]
+    Y = np.vstack([X, -X, 0.5 * X])
+
+    def distance(x, y):
+        if name == "sqeuclidean":
+            return math.fsum((x - y) ** 2)
+        if name == "negative_dot":
+            return -math.fsum(x * y)
+        if name == "correlation":
+            x, y = x - x.mean(), y - y.mean()
+        return 1 - math.fsum(x * y) / math.sqrt(math.fsum(x * x) * math.fsum(y * y))
+
+    expected = np.array([[distance(x, y) for y in Y] for x in X])
+    error = 1e-12 * (np.ones_like(expected) if name.startswith("co") else np.abs(expected))
+    for _ in each_isa():
+        for form in (np.asarray, sparse.csr_array):
+            assert_within(pairwise_distances(form(X), form(Y), name), expected, error)
+        distances, positions = knn(X, Y, k=len(Y), metric=name)
+        assert_within(distances, *(np.take_along_axis(a, positions, 1) for a in (expected, error)))
+
+
+@over("case", {"cosine": ("cosine", 1 << 16, 1e120), "correlation": ("correlation", 1 << 14, 1)})
+def test_copies_are_at_zero_though_their_lengths_round_one_way(rng, each_isa, case):
+    name, n_columns, scale = case
+    X = np.tile([1, -1], n_columns // 2) * rng.uniform(1.06e-8, 1.1e-8, (13, 1))
+    X[:, :16] = [1, -1] * 8
+    for _ in each_isa():
+        assert not pairwise_distances(X * scale, X * scale, name).diagonal().any()
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("dtype", ["float16", "float32", "float64"])
+@over("layout", {"Fortran": np.asfortranarray, "strided": lambda X: X.repeat(2, axis=1)[::-1, ::2]})
+def test_pairs_of_floats_in_any_layout(rng, each_isa, metric, dtype, layout):
+    X, Y = (layout(rng.normal(size=(150, 530)).astype(dtype)) for _ in "XY")
+    X[7], X[140] = Y[7], 0
+    oracle = Oracle(X, Y, **metric)
+    for _ in each_isa():
+        oracle.check_paired(paired_distances(X, Y, **metric))
+    Y[149, 52] = np.inf
+    with pytest.raises(ValueError, match="Y contains infinity in row 149"):
+        paired_distances(X, Y, **metric)
+
+
+@over_metrics("cosine")
+@over("dtype", FLOATS)
+def test_cosines_of_rows_far_outside_the_range_of_the_others(rng, check, metric, dtype):
+    """The tile multiplies such a Y as it is, and divides by the lengths afterwards."""
+    X, Y = rng.normal(size=(9, 70)), rng.normal(size=(70, 70))
+    scales = np.finfo(dtype).max ** np.array([[-1], [-0.6], [-0.37], [0.37], [0.6], [0.95]])
+    X[:6], Y[:3], X[6], Y[6] = X[:6] * scales, Y[:3] * scales[:3], 0, 0
+    check(X.astype(dtype), Y.astype(dtype), metric)
 
 
 @over_metrics()

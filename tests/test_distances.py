@@ -251,6 +251,30 @@ def test_paired_float32_rows_of_any_magnitude(rng, each_isa, metric, scale, widt
         assert (abs(found - expected) <= 1e-5 * unit)[fits].all()
 
 
+@over_metrics("cosine", "correlation")
+@over("dtype", ["float32", "float64"])
+def test_many_parallel_sparse_rows(rng, each_isa, metric, dtype):
+    X = sparse.csr_array(
+        (np.eye(5)[rng.integers(5, size=530)] * rng.normal(size=(530, 1))).astype(dtype)
+    )
+    for _ in each_isa():
+        Oracle(X[:21], X, **metric).check_matrix(pairwise_distances(X[:21], X, **metric))
+    matrix = pairwise_distances(X, **metric)
+    Oracle(X, None, **metric).check_matrix(matrix)
+    assert np.array_equal(pdist(X, **metric), matrix[np.triu_indices(530, 1)])
+
+
+@over_metrics("cosine", "correlation")
+@over("n_rows", [64, 65, 250, 1001])
+@over("n_queries", [1, 2, 9])
+def test_few_queries_against_many_rows_of_one_entry(rng, each_isa, metric, n_rows, n_queries):
+    X = rng.normal(size=(n_queries, 24))
+    Y = sparse.csr_array(np.eye(24)[rng.integers(24, size=n_rows)] * rng.normal(size=(n_rows, 1)))
+    oracle = Oracle(X, Y, **metric)
+    for _ in each_isa():
+        oracle.check_matrix(pairwise_distances(X, Y, **metric))
+
+
 @over("n_threads", [4, 12, 64])
 def test_many_workers_change_nothing(rng, n_threads):
     X, Y = rng.normal(size=(301, 400)), rng.normal(size=(4099, 400))

@@ -107,6 +107,7 @@ COMPRESSED_FAULTS = {
     "indptr_negative": {"indptr": setting(1, -5)},
     "indptr_starts_late": {"indptr": setting(0, 1)},
     "indptr_past_the_end": {"indptr": setting(-1, 13)},
+    "indptr_ends_at_zero": {"indptr": setting(-1, 0)},
     "indptr_short": {"indptr": lambda a: a[:-1]},
     "data_short": {"data": lambda a: a[:-1]},
     "indices_short": {"indices": lambda a: a[:-1]},

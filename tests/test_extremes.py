@@ -87,4 +87,5 @@ def test_very_wide_copies_are_settled_a_slice_at_a_time(rng, dtype):
     X = rng.random((2, 100_000)).astype(dtype)[labels]
     found = pairwise_distances(X, np.concatenate([X, X[:24]]), "cosine")[:, :40]
     assert_identical(found == 0, labels == labels[:, None])
-    assert np.ptp(found[found != 0]) == 0
+    assert_identical(found, found[:2, :2][labels][:, labels])
+    Oracle(X[:2], X[:2].copy(), metric="cosine").check_matrix(found[:2, :2])

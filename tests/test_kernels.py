@@ -57,6 +57,14 @@ def test_kernels_are_those_of_scikit_learn(rng, each_isa, kernel, dtype):
 
 
 @over("kernel", KERNELS)
+@over("dtype", FLOATS)
+def test_a_y_of_a_few_rows(rng, each_isa, kernel, dtype):
+    X, Y = random_rows(rng, 150, 9, dtype), random_rows(rng, 3, 9, dtype)
+    for _ in each_isa():
+        check_kernel(pairwise_kernels(X, Y, **kernel), X, Y, kernel)
+
+
+@over("kernel", KERNELS)
 def test_mixed_storage(rng, kernel):
     X, Y = random_rows(rng, 7, 30, "float32"), random_rows(rng, 9, 30)
     check_kernel(pairwise_kernels(sparse.csc_array(X), Y, **kernel), X, Y, kernel)

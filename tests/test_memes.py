@@ -215,7 +215,8 @@ def test_volume(two_threads):
     assert rows(two_threads.volume(step="1W")) == [(monday, 0, 5), (monday, 1, 3)]
     for step in "6h", "360min", timedelta(hours=6), np.timedelta64(6, "h"), pd.Timedelta("6h"):
         assert two_threads.volume(1, step=step).count.tolist() == [3, 2]
-    for step in "0D", "1M", "soon", timedelta(-1), np.timedelta64("NaT"), np.timedelta64(1, "M"):
+    never, month = np.timedelta64("NaT", "s"), np.timedelta64(1, "M")
+    for step in "0D", "1M", "soon", timedelta(-1), never, month:
         with pytest.raises(ValueError, match="step must be"):
             two_threads.volume(step=step)
 

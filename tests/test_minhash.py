@@ -39,8 +39,17 @@ def test_every_path_gives_the_specified_values(each_isa, rng, n_hashes):
             assert_array_equal(result, expected)
 
 
+@over("n_hashes", [1, 8, 44])
+def test_sets_on_either_side_of_dropping_high_values(each_isa, rng, n_hashes):
+    sizes = 12 * n_hashes + rng.integers(60, 70, 60)
+    sets = [rng.integers(0, 2**31 - 1, size).tolist() for size in sizes]
+    expected = [signature(tokens, n_hashes) for tokens in sets]
+    for _ in each_isa():
+        assert_array_equal(minhash(as_csr(sets, 2**31 - 1), n_hashes), expected)
+
+
 def test_a_union_has_the_minimum_of_the_signatures(isa, rng):
-    # One large set in twenty has a slot that its low values miss, which these hundreds cover.
+    # One such set in fifty has a slot that its low values miss, which these hundreds cover.
     members = rng.integers(0, 2**62, (300, 3000))
     parts = minhash(as_csr(members.reshape(-1, 100))).reshape(300, 30, 128)
     assert_array_equal(minhash(as_csr(members)), parts.min(axis=1))

@@ -3,13 +3,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from simkern.text import pagerank
+from simkern.text import _pagerank, pagerank
 
 
 @pytest.mark.parametrize("damping", [0, 0.5, 0.85, 0.99])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.coo_matrix])
-def test_agrees_with_networkx(rng, damping, form):
-    links = rng.normal(size=(80, 80)) * (rng.random((80, 80)) < 0.04)
+@pytest.mark.parametrize("density", [0.02, 0.08])
+def test_agrees_with_networkx(rng, damping, form, density):
+    links = rng.normal(size=(80, 80)) * (rng.random((80, 80)) < density)
     links[:10] = 0  # dangling
     graph = nx.from_numpy_array(links != 0, create_using=nx.DiGraph)
     expected = nx.pagerank(graph, damping, max_iter=10_000, tol=1e-16, weight=None)
@@ -23,17 +24,29 @@ def test_the_highest_damping_stops_at_the_rounding_error(rng, monkeypatch, n):
     steps = np.where(links.any(axis=1, keepdims=True), links, True)
     flow = 0.9999 * (steps / steps.sum(axis=1, keepdims=True)).T
     expected = np.linalg.solve(np.eye(n) - flow, np.ones(n))
-    rounds, multiply = [], sparse.csc_array.__matmul__
-    monkeypatch.setattr(
-        sparse.csc_array, "__matmul__", lambda a, b: rounds.append(1) or multiply(a, b)
-    )
+    rounds, follow = [], _pagerank.follow_links
+    monkeypatch.setattr(_pagerank, "follow_links", lambda *a: rounds.append(1) or follow(*a))
     np.testing.assert_allclose(pagerank(links, damping=0.9999), expected / expected.sum(), 1e-9)
     assert 0 < len(rounds) < 200
+
+
+def test_many_links_give_the_same_ranks_on_any_threads(rng):
+    places = (10_000 * rng.random((2, 600_000)) ** [[1], [3]]).astype(int)
+    links = sparse.csr_array((np.ones(600_000, bool), places), (10_000, 10_000))
+    found = pagerank(links, n_threads=3)
+    received = links.T @ (0.85 * found / links.sum(axis=1))
+    np.testing.assert_allclose(found, received + 0.15 / 10_000, rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(found, pagerank(links, n_threads=1))
 
 
 def test_a_stored_zero_is_no_link():
     links = sparse.csr_array(([0.0], [1], [0, 1, 1]), shape=(2, 2))
     assert pagerank(links).tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("link", [0, 1])
+def test_one_document(link):
+    assert pagerank([[link]]).tolist() == [1]
 
 
 def test_no_documents():

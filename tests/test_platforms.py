@@ -16,6 +16,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 import simkern
 from simkern._engine import cpu
 from simkern._kernels import targets
+from tests.forms import unsanitized
 from tests.test_process import run_python
 
 KERNELS = Path(targets.__file__).parent
@@ -43,6 +44,7 @@ def test_answers_are_the_same_to_the_bit_everywhere(isa, capsys):
     assert capsys.readouterr().out.split() == [isa, EXPECTED]
 
 
+@unsanitized
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
 )
@@ -94,7 +96,7 @@ def test_every_header_has_every_operation(header):
     """Those of other machines are not compiled here."""
     operations = set(re.findall(r"^    \w+ (\w+)\(", (KERNELS / "simd.pxd").read_text(), re.M))
     text = (KERNELS / "simd" / f"{header}.h").read_text()
-    for included in re.findall(r'#include "(.*)"', text):
+    for included in [*re.findall(r'#include "(.*)"', text), "simd.h"]:
         text += (KERNELS / "simd" / included).read_text()
     assert "v_fma" in operations
     assert not operations - set(re.findall(r"^(?:#define|OPERATION \w+) (\w+)", text, re.M))

@@ -86,6 +86,15 @@ def test_batching_changes_no_bit_of_a_matrix(rng, metric, layout, dtype):
     assert_identical(np.hstack(parts), paired_distances(X, Y[:100], **metric))
 
 
+@over_metrics("euclidean", "correlation")
+def test_threads_and_batching_change_no_bit_of_a_large_sparse_matrix(rng, metric):
+    """Columns of every frequency, so that other blocks of postings would hold others dense."""
+    Y = rng.normal(size=(3000, 2000)) * (rng.random((3000, 2000)) < np.linspace(0, 0.25, 2000))
+    Y = sparse.csr_array(Y)
+    whole = pairwise_distances(Y[:200], Y, n_threads=1, **metric)
+    assert_identical(pairwise_distances(Y[:2], Y, n_threads=2, **metric), whole[:2])
+
+
 @over("kernel", ["linear", "cosine", "rbf", "laplacian", "poly", "sigmoid", "jaccard"])
 @over("storage", STORAGES)
 def test_threads_and_batching_change_no_bit_of_a_kernel(rng, kernel, storage):

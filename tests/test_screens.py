@@ -1,8 +1,4 @@
-"""Each screen's bounds, tested where they are tightest, on every instruction set.
-
-A lower bound is sound if the pair is found within a radius of exactly its distance. An upper bound
-is sound if no k gives an answer other than the start of the full ranking, which no bound decides.
-"""
+"""The bounds of the screens for dense rows, and the limits that a search guesses."""
 
 import numpy as np
 from scipy import sparse
@@ -13,30 +9,13 @@ from simkern._engine.search import nearest, within
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import merge_nearest, merge_within
 from simkern._rows import as_row_pair
+from tests.bounds import OPTIONS, check_bounds
 from tests.datasets import HOSTILE, hostile
 from tests.forms import over, over_metrics
 from tests.oracle import Oracle, assert_identical
 
 BATCHED = ["euclidean", "manhattan", "chebyshev", "p=3", "hamming"]
 BATCHED += ["cosine", "correlation", "negative_dot"]
-OPTIONS = {"n_threads": None, "progress": False}
-
-
-def check_bounds(X, Y, options, method, each_isa):
-    distances, positions = ranking = knn(X, Y, k=Y.shape[0], **options)
-    Oracle(X, Y, **options).check_neighbors(ranking, Y.shape[0])
-    x, y = as_row_pair(X, Y, None)
-    for _ in each_isa():
-        metric = as_metric(options["metric"], options.get("p"), None, y.n_columns)
-        corpus = Corpus(metric, y, len(x))
-        corpus.method = method
-        for k in (1, 5, 40):
-            found = merge_nearest(nearest(corpus, x, k, **OPTIONS), len(x), k)
-            assert_identical(found, (distances[:, :k], positions[:, :k]))
-        for i, rank in enumerate(np.geomspace(1, len(y), len(x)).astype(int) - 1):
-            radius = distances[i, rank]
-            found = merge_within(within(corpus, x, radius, **OPTIONS), len(x))
-            assert_identical(found.indices, positions[distances <= radius])
 
 
 @over_metrics("euclidean", "sqeuclidean", "manhattan", "cosine", "correlation", "negative_dot")
@@ -44,6 +23,72 @@ def check_bounds(X, Y, options, method, each_isa):
 @over("shape", {"narrow": (5, "float64"), "wide": (101, "float32")})
 def test_bytes(rng, each_isa, metric, name, shape):
     check_bounds(*hostile(name, rng, 7, 270, *shape), metric, "bytes", each_isa)
+
+
+@over_metrics("euclidean", "sqeuclidean", "manhattan", "negative_dot")
+@over("dtype", ["uint8", "float32"])
+@over("most", [2, 256])
+def test_whole_bytes(rng, each_isa, metric, dtype, most):
+    X, Y = (rng.integers(0, most, (n, 53)).astype(dtype) for n in (7, 300))
+    X[0], Y[0], Y[1] = 0, 255, X[1]
+    check_bounds(X, Y, metric, "whole bytes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("n_rows", [513, 3001, 9000])
+@over("n_queries", [1, 13, 250])
+def test_limits_seeded_from_the_first_rows(rng, each_isa, metric, n_rows, n_queries):
+    """Y may end within those rows, and few queries share it out, each part with its own seeds."""
+    X, Y = hostile("outlier_rows", rng, n_queries, n_rows, 45, "float32")
+    ranking = knn(X, Y, k=n_rows, **metric)
+    x, y = as_row_pair(X, Y, None)
+    for _ in each_isa():
+        corpus = Corpus(as_metric(metric["metric"], None, None, 45), y, len(x))
+        corpus.method = "bytes"
+        for k in (1, 8, 40):
+            found = merge_nearest(nearest(corpus, x, k, **OPTIONS), len(x), k)
+            assert_identical(found, [part[:, :k] for part in ranking])
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "correlation", "negative_dot")
+@over("name", list(HOSTILE))
+def test_limits_guessed_from_all_rows(rng, each_isa, metric, name):
+    """More queries than are summed at a time, in more rows than are scored at a time."""
+    X, Y = hostile(name, rng, 110, 1501, 83, "float32")
+    distances, positions = knn(X, Y, k=len(Y), **metric)
+    x, y = as_row_pair(X, Y, None)
+    radius = np.median(distances[:, 200])
+    for _ in each_isa():
+        corpus = Corpus(as_metric(metric["metric"], None, None, 83), y, len(x))
+        corpus.method = "bytes"
+        for k in (32, 500):
+            found = merge_nearest(nearest(corpus, x, k, **OPTIONS), len(x), k)
+            assert_identical(found, (distances[:, :k], positions[:, :k]))
+        found = merge_within(within(corpus, x, radius, **OPTIONS), len(x))
+        assert_identical(found.indices, positions[distances <= radius])
+
+
+@over_metrics("cosine", "correlation", "negative_dot")
+@over("n_blank", [1, 30])
+def test_many_neighbors_of_queries_without_a_direction(rng, each_isa, metric, n_blank):
+    """A few are closed at their floor, and many send the search to its fallback."""
+    X, Y = rng.normal(size=(40, 64)).astype(np.float32), rng.normal(size=(6000, 64))
+    X[-n_blank:] = 0
+    oracle = Oracle(X, Y, **metric)
+    for _ in each_isa():
+        oracle.check_neighbors(knn(X, Y, k=100, **metric), 100)
+
+
+@over_metrics("euclidean", "cosine", "negative_dot")
+@over("include_self", [False, True])
+def test_many_neighbors_among_themselves(rng, metric, include_self):
+    X = hostile("duplicates", rng, 900, 0, 40, "float64")[0] + rng.normal(size=(900, 40))
+    ranking = knn(X, k=len(X), include_self=include_self, **metric)
+    x = as_row_pair(X, None, None)[0]
+    corpus = Corpus(as_metric(metric["metric"], None, None, 40), x, len(x))
+    corpus.method = "bytes"
+    parts = nearest(corpus, x, 60, self_search=True, include_self=include_self, **OPTIONS)
+    assert_identical(merge_nearest(parts, len(x), 60), [part[:, :60] for part in ranking])
 
 
 @over_metrics("euclidean", "cosine", "correlation")
@@ -75,18 +120,66 @@ def test_projections_for_a_query_that_can_have_no_answer(rng, each_isa, metric):
 
 
 @over_metrics("euclidean", "manhattan", "negative_dot")
-def test_roundings_that_all_fall_one_way(rng, each_isa, metric):
+@over("n_queries", [7, 13])
+def test_roundings_that_all_fall_one_way(rng, each_isa, metric, n_queries):
     """The first columns fix the scale. The others round to 0, so every estimate is far off."""
     Y = np.tile(-0.49 * rng.random((600, 1)), 200)
     Y[:, 0], Y[:, 1] = rng.choice([-127, 127], 600), rng.integers(-2, 3, 600)
     Y[1::2] = -Y[::2]
-    check_bounds(rng.uniform(20, 21, (7, 200)), Y, metric, "bytes", each_isa)
+    check_bounds(rng.uniform(20, 21, (n_queries, 200)), Y, metric, "bytes", each_isa)
 
 
-@over_metrics("euclidean", "manhattan", "chebyshev", "p=1.5", "p=3")
+@over_metrics("cosine", "correlation")
+@over("width", [1, 2, 3, 8])
+def test_boxes_around_rows_without_a_direction(rng, each_isa, metric, width):
+    X, Y = (rng.integers(-1, 2, (n, width)) * rng.integers(1, 4, (n, 1)) for n in (9, 300))
+    X[0], X[1], Y[::7], Y[3::50] = 0, 2, 0, 5
+    check_bounds(X, Y, metric, "boxes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "chebyshev", "p=1.5", "p=3", "cosine", "correlation")
 @over("name", list(HOSTILE))
 def test_boxes(rng, each_isa, metric, name):
     check_bounds(*hostile(name, rng, 7, 300, 1 + len(name) % 8), metric, "boxes", each_isa)
+
+
+WEIGHTS = {
+    "even": lambda rng, n: rng.uniform(0.5, 2, n),
+    "spread": lambda rng, n: 10 ** rng.uniform(-11, 11, n),
+    "mostly_zero": lambda rng, n: np.arange(n) % 4 == 1,
+}
+
+
+@over_metrics("euclidean", "sqeuclidean", "manhattan")
+@over("name", list(HOSTILE))
+def test_bytes_of_weighted_columns(rng, each_isa, metric, name):
+    for draw in WEIGHTS.values():
+        options = metric | {"w": draw(rng, 101)}
+        check_bounds(*hostile(name, rng, 5, 270, 101), options, "bytes", each_isa)
+
+
+@over_metrics("euclidean", "manhattan", "chebyshev", "p=1.5")
+@over("name", list(HOSTILE))
+def test_boxes_of_weighted_columns(rng, each_isa, metric, name):
+    width = 1 + len(name) % 8
+    for draw in WEIGHTS.values():
+        options = metric | {"w": draw(rng, width)}
+        check_bounds(*hostile(name, rng, 3, 300, width), options, "boxes", each_isa)
+
+
+@over("case", {"zero": (0.01, 1e-5), "subnormal": (0.5, 1e-160)})
+def test_boxes_whose_distances_underflow(rng, each_isa, case):
+    X, Y, (p, weight) = rng.random((40, 2)), rng.random((3000, 2)), case
+    options = {"metric": "minkowski", "p": p, "w": [weight, weight]}
+    distances, positions = knn(X, Y, k=len(Y), **options)
+    x, y = as_row_pair(X, Y, None)
+    for _ in each_isa():
+        corpus = Corpus(as_metric("minkowski", p, options["w"], 2), y, len(x))
+        corpus.method = "boxes"
+        found = merge_nearest(nearest(corpus, x, 9, **OPTIONS), len(x), 9)
+        assert_identical(found, (distances[:, :9], positions[:, :9]))
+        found = merge_within(within(corpus, x, distances[0, 9], **OPTIONS), len(x))
+        assert_identical(found.indices, positions[distances <= distances[0, 9]])
 
 
 def test_a_row_that_wants_only_itself_walks_no_tree(rng):
@@ -112,7 +205,7 @@ def test_scoring_every_pair(rng, each_isa, metric, name):
 
 
 @over_metrics(*BATCHED)
-@over("width", [1, 7, 9, 24, 257, 4100])
+@over("width", [1, 7, 9, 24, 257])
 @over("density", [0.02, 1])
 def test_batches_have_the_bits_of_the_scorer(rng, each_isa, metric, width, density):
     X, Y = (rng.normal(size=(n, width)) * (rng.random((n, width)) < density) for n in (11, 14))
@@ -129,6 +222,35 @@ def test_batches_have_the_bits_of_the_scorer(rng, each_isa, metric, width, densi
         assert_identical(paired, distances[:, 3])
 
 
+@over_metrics(*BATCHED)
+@over("shape", {"few": (3, 21, 513), "blocks": (69, 70, 1031), "long": (5, 6, 16_001)})
+@over("dtype", ["float32", "float64"])
+def test_wide_batches_have_the_bits_of_the_scorer(rng, each_isa, metric, shape, dtype):
+    """Some pairs share no column, and some only the last."""
+    X, Y = (rng.normal(0.3, size=(n, shape[2])).astype(dtype) for n in shape[:2])
+    X[0], X[1, ::2], X[2, :-1], Y[0], Y[-1, 1::2], Y[2, 100:], Y[3] = 0, 0, 0, 0, 0, 0, X[1]
+    expected = None
+    for forms in [(X, Y), (np.asfortranarray(X), np.asfortranarray(Y)), (X, sparse.csr_array(Y))]:
+        x, y = as_row_pair(*forms, None)
+        corpus = Corpus(as_metric(metric["metric"], metric.get("p"), None, shape[2]), y, len(x))
+        for _ in each_isa():
+            for corpus.method in ["plain", "exact"][expected is not None :]:
+                found = merge_nearest(nearest(corpus, x, len(y), **OPTIONS), len(x), len(y))
+                expected = expected or found
+                assert_identical(found, expected)
+
+
+@over_metrics("euclidean", "manhattan")
+@over("width", [3, 9, 41, 600, 4100])
+@over("density", [0.02, 1])
+def test_batches_of_weighted_columns(rng, each_isa, metric, width, density):
+    X, Y = (rng.normal(size=(n, width)) * (rng.random((n, width)) < density) for n in (11, 43))
+    for draw in WEIGHTS.values():
+        options = metric | {"w": draw(rng, width)}
+        for method in ("plain", "exact"):
+            check_bounds(X, Y, options, method, each_isa)
+
+
 @over_metrics("manhattan", "chebyshev")
 def test_batches_of_values_whose_products_underflow(rng, each_isa, metric):
     X, Y = (2.0**-600 * rng.random((n, 20)) for n in (11, 50))
@@ -142,105 +264,6 @@ def test_batches_of_values_whose_products_underflow(rng, each_isa, metric):
 @over("name", list(HOSTILE))
 def test_the_float_tile(rng, each_isa, metric, name):
     check_bounds(*hostile(name, rng, 7, 260, 50), metric, "plain", each_isa)
-
-
-@over_metrics("euclidean", "manhattan", "cosine", "correlation", "negative_dot", "p=1.5")
-@over("name", ["gaussian", "large_offset", "huge", "heavy_tails", "lattice", "constant"])
-def test_postings(rng, each_isa, metric, name):
-    X, Y = (
-        sparse.csr_array(rows * (rng.random(rows.shape) < 0.6 / np.arange(1, 201)))
-        for rows in hostile(name, rng, 7, 300, 200)
-    )
-    if len(name) % 2:  # without negative values, limits are seeded
-        X, Y = abs(X), abs(Y)
-    check_bounds(X, Y, metric, "float32 postings", each_isa)
-
-
-ROUNDED = ("cosine", "negative_dot", "euclidean", "sqeuclidean")
-POSITIVE = {
-    "uniform": lambda rng, shape: rng.random(shape),
-    "equal": lambda rng, shape: np.full(shape, 0.3),  # so sums reach the top of their range
-    "nearly_equal": lambda rng, shape: 1 + 1e-3 * rng.random(shape),
-    "heavy_tails": lambda rng, shape: rng.lognormal(0, 3, shape),
-    "uneven_rows": lambda rng, shape: rng.random(shape) * rng.lognormal(0, 3, (shape[0], 1)),
-    "faint_columns": lambda rng, shape: rng.random(shape) * np.geomspace(1e-5, 1, shape[1]),
-    "tiny": lambda rng, shape: 1e-11 * (1 + rng.random(shape)),
-}
-
-
-@over_metrics(*ROUNDED)
-@over("draw", POSITIVE)
-@over("density", {"zipf": 0.6 / np.arange(1, 401), "rare": 0.004, "even": 0.03, "frequent": 0.2})
-def test_rounded_postings(rng, each_isa, metric, draw, density):
-    rows = draw(rng, (307, 400)) * (rng.random((307, 400)) < density)
-    rows[1], rows[2], rows[3], rows[50::60] = rows[100], 0, rows[200:].max(axis=0), 0
-    rows[4] = rows[np.linalg.norm(rows[7:], axis=1).argmax() + 7]
-    rows = sparse.csr_array(rows)
-    check_bounds(rows[:7], rows[7:], metric, "rounded postings", each_isa)
-
-
-@over_metrics(*ROUNDED)
-def test_the_ceiling_of_frequent_columns_where_it_is_reached(rng, each_isa, metric):
-    """Each query has one near row, parallel to it in the frequent columns, in a panel of rows
-    that have only a trace of those."""
-    Y = np.zeros((2000, 400))
-    Y[:, :8] = 1e-3 * rng.random((len(Y), 8))
-    Y[np.arange(len(Y)), rng.integers(8, 400, len(Y))] = 1
-    Y[::290, :8] = rng.random((7, 8))
-    X = Y[::290] * np.where(np.arange(400) < 8, 1, 0.9)
-    check_bounds(sparse.csr_array(X), sparse.csr_array(Y), metric, "rounded postings", each_isa)
-
-
-@over_metrics("cosine")
-@over("n_values", [1, 3, 2000])
-def test_rounded_postings_of_whole_numbers(rng, each_isa, metric, n_values):
-    """One-hot rows are all of one length, and their distances tie."""
-    rows = np.eye(70)[rng.integers([2, 9, 70], size=(607, 3))].reshape(607, -1)
-    rows = sparse.csr_array(rows * rng.integers(1, 1 + n_values, rows.shape))
-    check_bounds(rows[:7], rows[7:], metric, "rounded postings", each_isa)
-
-
-@over_metrics(*ROUNDED)
-@over("include_self", [False, True])
-def test_copies_are_passed_over_only_after_k_others(rng, metric, include_self):
-    distinct = rng.random((6, 200)) * (rng.random((6, 200)) < 0.05)
-    distinct[1] = distinct[0, ::-1]
-    distinct[2] = np.nextafter(distinct[0], 0)
-    rows = distinct[rng.choice(6, 300, p=[0.5, 0.2, 0.2, 0.07, 0.02, 0.01])]
-    for k in (1, 4, 30):
-        options = metric | {"k": k, "include_self": include_self}
-        assert_identical(knn(sparse.csr_array(rows), **options), knn(rows, **options))
-
-
-@over_metrics("chebyshev")
-@over("draw", POSITIVE)
-@over("signs", [(1,), (1, -1)])
-def test_peaked_postings(rng, each_isa, metric, draw, signs):
-    rows = draw(rng, (307, 200)) * rng.choice(signs, (307, 200))
-    rows *= rng.random(rows.shape) < 0.6 / np.arange(1, 201)
-    rows[1], rows[2] = rows[100], 0
-    rows = sparse.csr_array(rows)
-    rows.resize(307, 5000)
-    check_bounds(rows[:7], rows[7:], metric, None, each_isa)
-
-
-@over_metrics(*ROUNDED)
-@over("n_entries", [1000, 8192])
-def test_rounded_sums_of_long_rows_do_not_wrap(rng, each_isa, metric, n_entries):
-    Y = 0.3 * sparse.kron(sparse.eye_array(40), np.ones((1, n_entries)), format="csr")
-    X = sparse.vstack([Y[:1], sparse.csr_array((8, Y.shape[1]))], format="csr")
-    for _ in each_isa():
-        assert knn(X, Y[::-1], k=1, **metric).indices[0, 0] == 39
-
-
-@over_metrics(*ROUNDED)
-def test_rounded_postings_that_reject_nothing_give_way(rng, metric):
-    """Rows differ by less than the rounding, and fill several blocks."""
-    rows = np.zeros((18_300, 200), np.float32)
-    rows[:, :6] = 1 + 1e-2 * rng.random((len(rows), 6))
-    X, Y = rows[:300], rows[300:]
-    found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=3, **metric)
-    assert_identical(found, knn(X, Y, k=3, **metric))
 
 
 @over_metrics("euclidean", "negative_dot", "chebyshev")
@@ -269,7 +292,7 @@ def test_ties_between_whole_numbers(rng, each_isa, metric, method):
     check_bounds(X, Y, metric, method, each_isa)
 
 
-@over_metrics("euclidean", "sqeuclidean", "cosine")
+@over_metrics("euclidean", "sqeuclidean", "cosine", "manhattan")
 @over("name", ["gaussian", "outlier_rows", "heavy_tails", "lattice", "tight_clusters", "on_a_line"])
 def test_tiles_that_serve_rows_and_columns(rng, metric, name):
     X, _ = hostile(name, rng, 6200, 0, 128)

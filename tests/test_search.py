@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 from simkern import knn, radius_neighbors
+from simkern._engine.copying import row_major_copy
 from tests.forms import (
     DTYPES,
     FLOATS,
@@ -165,3 +166,20 @@ def test_zero_rows_and_lone_rows(metric, form):
 def test_results_are_named_tuples():
     assert knn([[0], [1]], k=1)._fields == ("distances", "indices")
     assert radius_neighbors([[0], [1]], radius=1)._fields == ("distances", "indices", "offsets")
+
+
+@over("dtype", ["float32", "float64", "int32", "uint64", "int16", ">f4"])
+def test_rows_in_fortran_order_are_copied_to_the_bit(rng, dtype):
+    values = np.frombuffer(rng.bytes(8 * 2001 * 300), dtype)[: 2001 * 600]
+    values = values.reshape(2001, -1, order="F")
+    for rows in (values, values[::-1], np.ascontiguousarray(values)[:, 1:]):
+        copy = row_major_copy(rows, None)
+        assert copy.flags.c_contiguous
+        assert copy.dtype == rows.dtype
+        assert copy.tobytes() == rows.tobytes()
+
+
+def test_a_search_does_not_depend_on_the_order_of_the_array(rng):
+    X = rng.normal(size=(1500, 200))
+    assert_identical(knn(np.asfortranarray(X), k=3), knn(X, k=3))
+    assert_identical(knn(X[:400], np.asfortranarray(X), k=3), knn(X[:400], X, k=3))

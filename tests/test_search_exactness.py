@@ -169,16 +169,17 @@ def test_weighted_words_in_several_blocks(rng, each_isa, metric, k):
 @over_metrics("cosine", "correlation", "negative_dot", "jaccard")
 @over("dtype", ["float32", "float64", "int32"])
 @over("n_entries", [3, 300])
-def test_sparse_products_have_the_bits_of_dense_ones(rng, metric, dtype, n_entries):
-    """Over rows wide enough to be summed with compensation, by bisection and by table."""
+@over("width", [5000, 132_000])
+def test_sparse_products_have_the_bits_of_dense_ones(rng, metric, dtype, n_entries, width):
+    """With and without compensation, by bisection and by table."""
     X, Y = (
-        (100 * rng.lognormal(0, 2, (n, 5000)) * (rng.random((n, 5000)) < count / 5000)).astype(
+        (100 * rng.lognormal(0, 2, (n, width)) * (rng.random((n, width)) < count / width)).astype(
             dtype
         )
-        for n, count in [(10, n_entries), (60, 900)]
+        for n, count in [(4, n_entries), (12, 900 * width // 5000)]
     )
-    found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=60, **metric)
-    assert_identical(found, knn(X, Y, k=60, **metric))
+    found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=12, **metric)
+    assert_identical(found, knn(X, Y, k=12, **metric))
 
 
 @over_metrics("euclidean", "manhattan", "cosine", "jaccard")

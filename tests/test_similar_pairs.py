@@ -5,9 +5,13 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from simkern import _copies, _set_input, similar_pairs
+from simkern._engine.copying import concatenated
+from simkern._engine.pair_order import order_pairs
+from simkern._engine.set_probe import PAIR
 from simkern._joins import Join, bandings_worth_trying
 from simkern._set_input import as_sorted_sets
 from tests.forms import FORMS, over, packed, random_rows
@@ -139,6 +143,35 @@ def test_rows_are_their_non_zero_columns(rng, form, signed):
     assert triples(similar_pairs(matrix, threshold=0.7, metric="cosine")) == expected != []
 
 
+@over("fault", ["order", "repeat", "zero", "column"])
+@over("route", ["bands", "exact", "copies"])
+def test_one_fault_in_a_matrix_is_found_by_whichever_pass_comes_first(
+    each_isa, rng, monkeypatch, fault, route
+):
+    monkeypatch.setattr(
+        Join, "cheapest", lambda _, options: None if route == "exact" else options[0]
+    )
+    sets = [sorted(rng.choice(10**6, 40, replace=False).tolist()) for _ in range(150)]
+    sets = sets[:5] * 60 if route == "copies" else sets * 2
+    matrix = sparse.csr_array((np.ones(12_000), np.ravel(sets), 40 * np.arange(301)), (300, 10**6))
+    columns, options = matrix.indices[-80:-40], {"threshold": 0.9, "recall": 1 - 1e-9}
+    if fault == "column":
+        columns[-1] = 10**6
+        with pytest.raises(ValueError, match="Y is a malformed CSR matrix: row 298"):
+            similar_pairs(matrix[:9], matrix, **options)
+        return
+    if fault == "order":
+        columns[:] = columns[::-1].copy()
+    else:
+        sets[-2] = sets[-2][1:]
+        columns[0], matrix.data[-80] = (columns[1], 1) if fault == "repeat" else (columns[0], 0)
+    sets = list(map(set, sets))
+    within, across = pairs(sets, None, threshold=0.9), pairs(sets[:150], sets, threshold=0.9)
+    for _ in each_isa():
+        assert triples(similar_pairs(matrix, **options)) == within
+        assert triples(similar_pairs(iter(sets[:150]), matrix, **options)) == across
+
+
 def test_repeated_tokens_count_once_across_batches(rng, monkeypatch, capsys):
     monkeypatch.setattr(_set_input, "_BATCH", 50)
     texts = [list(rng.choice(list("abcdefgh"), rng.integers(12))) for _ in range(60)]
@@ -266,3 +299,23 @@ def test_bad_parameters(name, value):
 def test_bad_sets(Y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         similar_pairs(np.eye(3), Y, threshold=0.5)
+
+
+@over("n_pairs", [0, 1, 2, 300, 5000])
+@over("n_rows", [1, 70, 10**5, 2**31 - 1])
+def test_pairs_are_ordered_however_few_they_are_beside_the_rows(rng, n_pairs, n_rows):
+    pairs = np.empty(n_pairs, PAIR)
+    pairs["left"] = n_rows - 1 - (n_rows * rng.random(n_pairs) ** 9).astype(int)
+    pairs["right"] = 2**31 - 2 - 400_000 * rng.permutation(n_pairs)
+    pairs["similarity"] = rng.random(n_pairs)
+    for column, name in zip(order_pairs(pairs, 3), PAIR.names, strict=True):
+        assert_array_equal(column, np.sort(pairs)[name])
+
+
+@over("n_threads", [1, 5])
+def test_batches_are_joined_as_numpy_would(rng, n_threads):
+    parts = [rng.integers(2**32, size=n, dtype=np.uint32) for n in (0, 700_001, 1, 0, 90_000)]
+    for some in (parts, parts[:1] * 2, [parts[1][::3], parts[4].astype(np.uint64) << 20]):
+        joined, expected = concatenated(some, n_threads), np.concatenate(some)
+        assert joined.dtype == expected.dtype
+        assert_array_equal(joined, expected)

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import os
 import shutil
 import signal
 import subprocess
@@ -19,14 +18,11 @@ from scipy import sparse
 import simkern
 from simkern.text import TextIndex
 from tests.calls import CALLS, Inputs, answer
-from tests.forms import on_demand, over
+from tests.forms import on_demand, over, unsanitized
 from tests.oracle import assert_identical
 from tests.test_process import linux_only, posix_only, run_python
 
 over_calls = over("name", list(CALLS))
-# AddressSanitizer reserves terabytes of addresses, and has an allocator of its own, which a fork
-# can catch locked.
-unsanitized = pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="sanitized")
 
 
 def run_with_tests(code, **environment):

@@ -1,4 +1,4 @@
-"""Matrices large enough for the tile to use bytes, fixed point or centred products."""
+"""Matrices large enough for the tile to use bytes, slices, fixed point or centred products."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from tests.forms import over, over_metrics
 from tests.oracle import Oracle, assert_identical
 
 N_ROWS = 260
-BYTE_METRICS = ("euclidean", "sqeuclidean", "manhattan", "negative_dot")
+BYTE_METRICS = ("euclidean", "sqeuclidean", "manhattan", "negative_dot", "cosine")
 
 
 @over_metrics(*BYTE_METRICS)
@@ -40,6 +40,51 @@ def test_rows_of_bytes_among_others(rng, metric, other):
     assert_identical(np.vstack([pairwise_distances([row], Y, **metric) for row in X]), whole)
     Y[-1, -1] = other
     Oracle(X, Y, **metric).check_matrix(pairwise_distances(X, Y, **metric))
+
+
+@over_metrics("jaccard", "hamming")
+@over("shape", {"part of a slice": (300, 2047), "several": (1700, 600), "wide": (130, 9000)})
+def test_slices_of_sparse_bits(rng, each_isa, metric, shape):
+    X, Y = (rng.random((n, shape[1])) < 0.01 for n in (70, shape[0]))
+    X[0] = Y[0] = Y[-1] = True  # more than a byte can count
+    X[1], X[2], Y[1] = False, np.arange(shape[1]) < 255, False
+    oracle = Oracle(X, Y, **metric)
+    for _ in each_isa():
+        for dtype in ("float32", "float64"):
+            oracle.check_matrix(pairwise_distances(X, Y, dtype=dtype, **metric), dtype)
+
+
+@over_metrics("jaccard", "hamming")
+def test_slices_against_themselves(rng, metric):
+    X = rng.random((600, 300)) < 0.03
+    oracle = Oracle(X, **metric)
+    oracle.check_matrix(pairwise_distances(X, **metric))
+    oracle.check_condensed(pdist(X, **metric))
+
+
+@over_metrics("euclidean", "cosine", "negative_dot", "hamming", "jaccard", "p=1.5")
+@over("shape", {"one": (1, 5), "few": (5, 19), "a vector": (16, 70), "wide": (3, 2100)})
+@over("dtype", ["float32", "float64"])
+def test_a_y_of_a_few_rows(rng, each_isa, metric, shape, dtype):
+    X, Y = (rng.normal(size=(n, shape[1])).round(1).astype(dtype) for n in (203, shape[0]))
+    X[0], X[70], X[-1], X[9] = 0, Y[0], Y[-1], 1e-25 * X[9]
+    oracle = Oracle(X, Y, **metric)
+    for _ in each_isa():
+        whole = pairwise_distances(X, Y, **metric)
+        oracle.check_matrix(whole)
+        parts = [pairwise_distances(part, Y, **metric) for part in np.split(X, [1, 8, 71])]
+        assert_identical(np.vstack(parts), whole)
+
+
+@over("n_columns", [5, 2100, 9000])
+def test_correlations_of_rows_whose_start_is_unlike_the_rest(rng, each_isa, n_columns):
+    X, Y = rng.normal(size=(9, n_columns)), rng.normal(size=(70, n_columns))
+    X[0, 0], X[1, :2048], X[2], X[3], Y[0] = 1e9, X[1, :2048] + 1e4, X[2] + 1e12, 3, X[4]
+    oracle = Oracle(X, Y, metric="correlation")
+    for _ in each_isa():
+        distances = pairwise_distances(X, Y, "correlation")
+        oracle.check_matrix(distances)
+        assert distances[4, 0] == 0
 
 
 @over_metrics("euclidean", "sqeuclidean", "manhattan")

@@ -113,6 +113,8 @@ cdef class BandTable:
 cdef class SelfLinking(Linking):
     """Links each set to the last one before it with the same key. Heads are only scratch."""
 
+    cdef char* flags  # NULL, or to be set for the sets at both ends of each link
+
     cdef Py_ssize_t n_steps(self, Py_ssize_t band) noexcept nogil:
         return 2 * ceil_div(self.n_sets, SETS_PER_STEP)
 
@@ -146,6 +148,8 @@ cdef class SelfLinking(Linking):
                 while earlier >= 0 and keys[earlier] != keys[row]:
                     earlier = links[earlier]
                 links[row] = earlier
+                if self.flags and earlier >= 0:
+                    self.flags[row] = self.flags[earlier] = True
             end = start
 
 
@@ -200,32 +204,24 @@ cdef class BandProbe(Probe):
         return True
 
 
-cdef cnp.ndarray self_links(Sets sets, keys, n_threads):
+cdef cnp.ndarray self_links(Sets sets, keys, char* flags, n_threads):
     cdef SelfLinking job = SelfLinking.__new__(SelfLinking)
     links = np.empty(keys.shape, np.int32)
     job.prepare(sets, keys, links, n_threads)
     heads = np.empty((job.n_workers, min(2 * len(sets), 0x7fffffff)), np.int32)
-    job.heads = bands_of(heads)
+    job.heads, job.flags = bands_of(heads), flags
     job.run()
     return links
 
 
 def self_probe(Sets sets, keys, str metric, double threshold, n_threads):
     """A probe that joins sets with themselves, given their keys."""
-    links = self_links(sets, keys, n_threads)
+    links = self_links(sets, keys, NULL, n_threads)
     return BandProbe(None, keys, sets, keys, links, links, metric, threshold)
 
 
 def have_candidates(offsets, keys, n_threads):
     """Flags the sets that share a key with another. Their members need not be at hand."""
-    cdef cnp.ndarray links = self_links(Sets(offsets, np.empty(0, np.uint32)), keys, n_threads)
     cdef cnp.ndarray flags = np.zeros(keys.shape[1], bool)
-    cdef char* flag = cnp.PyArray_BYTES(flags)
-    cdef const int32_t* earlier
-    cdef Py_ssize_t band, row
-    for band in range(links.shape[0]):
-        earlier = band_of(bands_of(links), band)
-        for row in range(links.shape[1]):
-            if earlier[row] >= 0:
-                flag[row] = flag[earlier[row]] = True
+    self_links(Sets(offsets, np.empty(0, np.uint32)), keys, cnp.PyArray_BYTES(flags), n_threads)
     return flags

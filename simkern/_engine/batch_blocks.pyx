@@ -1,12 +1,12 @@
-"""Blocks of the scorer's own distances, for a Y so small that a tile would spend its time on
-preparing the rows of X."""
+"""Blocks of the scorer's own distances, mostly for a Y of a few rows. They cost least to set up,
+and leave no pair a suspect."""
 
-from simkern._engine.batch_scorer cimport (
-    BatchScorer, Bench, batch_pair_cost, make_batch_scorer, suits_batches
-)
+from simkern._engine.batch_scorer cimport BatchScorer, Bench, suits_batches
 from simkern._engine.blocks cimport Scores, scored_blocks
 from simkern._engine.memory cimport round_up
+from simkern._engine.metric cimport CENTRED_UNIT
 from simkern._engine.tasks cimport OK, Status
+from simkern._engine.wide_scorer cimport batch_pair_cost, choose_batch_scorer
 from simkern._kernels.tables cimport *
 
 
@@ -20,9 +20,11 @@ cdef class BatchBlocks(Blocks):
 
     cdef void* new_worker(self) except NULL:
         cdef Worker* worker = <Worker*>self.arena.take(sizeof(Worker))
-        self.batches.x_block = self.x_strip
+        self.batches.x_block, self.batches.y_block = self.x_strip, self.y_block
         worker.bench = self.batches.new_bench()
-        worker.distances = <double*>self.arena.zeros(self.x_strip * self.y_block * sizeof(double))
+        worker.distances = <double*>self.arena.zeros(
+            (self.x_strip * self.y_block + self.kernels.n_lanes) * sizeof(double)
+        )
         return worker
 
     cdef Status compute(
@@ -42,12 +44,15 @@ cdef class BatchBlocks(Blocks):
         return OK
 
 
-cdef bint prefers_batches(Metric metric, Rows y) noexcept:
-    """The cosine gains most, since the tile must normalise each row, and score the close pairs."""
-    cdef Py_ssize_t most = 64 if metric.is_angular() else 12
-    return (
-        y.view.n_rows <= most and metric.n_columns <= most and not metric.is_count()
-        and suits_batches(metric, y, y)
+cdef bint prefers_batches(Metric metric, Rows x, Rows y, bint single) noexcept:
+    """The angles of narrow rows gain most, since the tile leaves their close pairs to the scorer.
+    Otherwise the tile is quicker if it can work in float32."""
+    cdef bint has_close_pairs = metric.is_angular() and metric.n_columns <= 4
+    cdef Py_ssize_t most = 64 if metric.is_angular() and metric.n_columns <= 64 else 12
+    if metric.is_angular() and y.view.offsets and y.mean_entries() < 1.5 and metric.n_columns <= 24:
+        has_close_pairs, most = True, y.view.n_rows  # rows of one entry are parallel if they meet
+    return y.view.n_rows <= most and not metric.is_count() and suits_batches(metric, y, y) and (
+        has_close_pairs or metric.form == CENTRED_UNIT or not (single and x.is_single)
     )
 
 
@@ -57,8 +62,9 @@ cdef Blocks batch_blocks(Metric metric, Rows x, Rows y):
         return scored_blocks(metric, x, y)
     cdef BatchBlocks blocks = BatchBlocks.__new__(BatchBlocks)
     blocks.bind(metric, x, y)
-    blocks.batches, blocks.kernels = make_batch_scorer(blocks.scorer, False), blocks.scorer.kernels
+    blocks.batches, blocks.kernels = choose_batch_scorer(blocks.scorer), blocks.scorer.kernels
     blocks.x_block, blocks.x_strip = 8192, min(blocks.batches.x_block, 128)
-    blocks.y_block = round_up(y.view.n_rows, blocks.kernels.n_lanes)
+    # One block, or whole vectors of rows; both scorers take at least that many.
+    blocks.y_block = min(y.view.n_rows, round_up(blocks.batches.y_block, MAX_PANEL_ROWS))
     blocks.keeps_in_bounds, blocks.pair_cost = True, 0.5 + batch_pair_cost(blocks.scorer)
     return blocks

@@ -33,7 +33,6 @@ cdef class BatchScorer:
     cdef Loader y_loader
     cdef const FloatKernels* kernels
     cdef Arena arena
-    cdef bint compensated
     cdef bint has_sizes
     cdef const double* zeros
     cdef Py_ssize_t x_block
@@ -43,9 +42,9 @@ cdef class BatchScorer:
     cdef void take(self, Bench* bench, Span x_rows, Span y_rows) noexcept nogil
     cdef Block score_vector(self, Bench* bench, Py_ssize_t first) noexcept nogil
     cdef Block score_pairs(self, Bench* bench, Span rows) noexcept nogil
+    cdef void finish(self, Block row) noexcept nogil
 
 
 cdef bint suits_batches(Metric metric, Rows x, Rows y) noexcept
-cdef double batch_pair_cost(Scorer scorer) noexcept
-cdef Py_ssize_t queries_per_load(Rows x, Rows y) noexcept
+cdef double narrow_pair_cost(Scorer scorer) noexcept
 cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired)

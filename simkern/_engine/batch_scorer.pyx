@@ -1,72 +1,77 @@
-"""The exact scorer's distances, to the bit, for blocks of rows at a time.
+"""The exact scorer's distances, to the bit, for blocks of narrow rows.
 
-With a row of X in each lane of a vector, a pair costs its arithmetic and nothing else. That suits
-narrow rows, and searches that would score much of Y anyway. It takes only rows whose sums are sure
-to stay in range; the scorer itself takes any.
+With a row of X in each lane of a vector, a pair costs its arithmetic and nothing else. Batches take
+only rows whose sums are sure to stay in range; the scorer itself takes any.
 """
+
+from libc.math cimport INFINITY
 
 from simkern._engine.loader cimport make_loader
 from simkern._engine.memory cimport clamp, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, PLAIN
 from simkern._engine.packer cimport make_packer
+from simkern._engine.rows cimport is_column_major
 from simkern._engine.scorer cimport angular
 from simkern._kernels.tables cimport *
 
 cdef enum:
+    MOST_COLUMNS = 512  # beyond which a vector of rows outgrows the L1 cache
     BLOCK_BYTES = 384 << 10  # of each side, for the L2 cache
-    WHOLE_BYTES = 3 << 20
     PAIRED_BYTES = 12 << 10  # for the L1 cache
 
 
 cdef bint suits_batches(Metric metric, Rows x, Rows y) noexcept:
+    cdef Step step = metric.terms.step
     return (
         (metric.form == PLAIN or metric.is_angular())
-        and metric.terms.step != REAL_POWER
-        and 0 < metric.n_columns <= 1 << 15  # a vector of wider rows would take too much room
-        and not (metric.terms.weights or metric.needs_exact_integers(x, y))
+        and step != REAL_POWER
+        and metric.n_columns > 0 and not metric.needs_compensation()
+        and (not metric.terms.weights or step in (SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE))
+        and not metric.needs_exact_integers(x, y)
         and metric.stays_in_range(x, y)
     )
 
 
-cdef double batch_pair_cost(Scorer scorer) noexcept:
-    """Rough nanoseconds, if every lane is in use."""
+cdef double narrow_pair_cost(Scorer scorer) noexcept:
+    """Rough nanoseconds, with a pair's share of the loading and of the lanes left empty."""
     cdef Metric metric = scorer.metric
-    cdef Step step = metric.terms.step
     cdef Formula formula = metric.finish.formula
-    cdef double column = 0.3 if step == PRODUCT else 1.5 if formula == POWER else 0.6
-    cdef double finish = 9 if formula == ANGULAR else 5 if formula == SQUARE_ROOT else 2
-    column += 2 * scorer.x.compensated + (metric.n_columns > 4096)  # beyond the L2 cache
-    return 15 * (formula == POWER) + 4 * (metric.form == CENTRED_UNIT) + (
-        (finish + column * metric.n_columns) / max(scorer.kernels.n_lanes, 2)
+    cdef Py_ssize_t width = metric.n_columns, n_lanes = scorer.kernels.n_lanes
+    cdef Py_ssize_t n_x = max(scorer.x.rows.view.n_rows, 1), n_y = scorer.y.rows.view.n_rows
+    if width > MOST_COLUMNS:
+        return INFINITY
+    cdef double column = 0.35 if metric.terms.step == PRODUCT else 1.5 if formula == POWER else 0.6
+    cdef double finish = 9 if formula == ANGULAR else 8 if formula == SQUARE_ROOT else 2
+    cdef double summing = 15 * (formula == POWER) + 4 * (metric.form == CENTRED_UNIT) + (
+        (finish + column * width) / max(n_lanes, 2)
+    )
+    cdef double loading = 0.5 * scorer.pair_cost if not scorer.x.listed else 8 + 0.3 * width
+    return summing * round_up(n_x, n_lanes) / n_x + 0.8 * width / max(n_y, 1) + (
+        (loading + 0.15 * width) / (n_x if n_y <= MOST_ROWS else min(n_x, block_rows(width)))
     )
 
 
-cdef bint stays_loaded(Rows y) noexcept:
-    """Whether all of Y makes one block, which a worker then loads only once."""
-    return y.view.n_rows <= MOST_ROWS and 8 * y.view.n_rows * y.view.n_columns <= WHOLE_BYTES
-
-
-cdef Py_ssize_t queries_per_load(Rows x, Rows y) noexcept:
-    """About how many rows of X share the loading of a block of Y."""
-    cdef Py_ssize_t n_x = max(x.view.n_rows, 1), n_held = BLOCK_BYTES // (8 * y.view.n_columns)
-    return n_x if stays_loaded(y) else min(clamp(n_held, 8, MOST_ROWS), n_x)
+cdef inline Py_ssize_t block_rows(Py_ssize_t width) noexcept:
+    return min(BLOCK_BYTES // (8 * width), <Py_ssize_t>MOST_ROWS)
 
 
 cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired):
     """There is none for the correlation of paired rows."""
     cdef BatchScorer self = BatchScorer.__new__(BatchScorer)
     cdef Py_ssize_t width = scorer.metric.n_columns, n_lanes = scorer.kernels.n_lanes
-    cdef Py_ssize_t n_rows = (PAIRED_BYTES if paired else BLOCK_BYTES) // (8 * width)
+    cdef Py_ssize_t n_rows = block_rows(width)
+    if paired and not is_column_major(scorer.y.rows):  # whose columns are best read in long runs
+        n_rows = PAIRED_BYTES // (8 * width)
     self.metric, self.x, self.y = scorer.metric, scorer.x.rows, scorer.y.rows
     self.kernels, self.arena = scorer.kernels, Arena.__new__(Arena)
-    self.compensated = scorer.x.compensated
     self.has_sizes = self.metric.is_angular() or (scorer.adds_sizes and not scorer.exact_sums)
     if self.has_sizes:
         self.zeros = <double*>self.arena.zeros(max(width, <Py_ssize_t>MOST_ROWS) * sizeof(double))
     self.x_block = clamp(n_rows // n_lanes * n_lanes, n_lanes, MOST_ROWS)
     self.y_block = min(clamp(n_rows // 4 * 4, 4, MOST_ROWS), self.y.view.n_rows)
     if not paired:
-        self.y_block = self.y.view.n_rows if stays_loaded(self.y) else self.y_block
+        if self.y.view.n_rows <= MOST_ROWS:  # a worker then loads it only once
+            self.y_block = self.y.view.n_rows
         self.y_packer = make_packer(self.y, self.kernels, width)
     if self.metric.form == CENTRED_UNIT:
         self.x_loader = make_loader(self.metric, self.x, False)
@@ -84,7 +89,7 @@ cdef class BatchScorer:
         cdef Py_ssize_t width = self.metric.n_columns, n_lanes = self.kernels.n_lanes
         # An odd number of vectors spreads the columns over the cache's sets.
         cdef Py_ssize_t stride = round_up(self.x_block, n_lanes) | n_lanes
-        batch.terms, batch.compensated = self.metric.terms, self.compensated
+        batch.terms = self.metric.terms
         batch.x = Block(self.arena.zeros(width * stride * sizeof(double)), stride, width, 0)
         batch.paired = self.y_packer is None
         if batch.paired:
@@ -130,8 +135,7 @@ cdef class BatchScorer:
         for j in range(y_rows.count if self.has_sizes else 0):
             row = <const double*>batch.y.values + j * batch.y.stride
             (<double*>batch.y_sizes)[j] = self.kernels.reduce(
-                &batch.terms, row, row if self.metric.is_angular() else self.zeros, width,
-                self.compensated,
+                &batch.terms, row, row if self.metric.is_angular() else self.zeros, width, False
             )
 
     cdef Block score_vector(self, Bench* bench, Py_ssize_t first) noexcept nogil:
@@ -146,8 +150,8 @@ cdef class BatchScorer:
         )
         self.kernels.reduce_lanes(&batch, &out)
         if self.x_loader is not None:
-            correlate(bench, first, &out)
-        finish(self, Block(out.values, 0, 1, out.n_rows * out.stride))
+            correlate(bench, first, self.metric.n_columns, &out)
+        self.finish(Block(out.values, 0, 1, out.n_rows * out.stride))
         return out
 
     cdef Block score_pairs(self, Bench* bench, Span rows) noexcept nogil:
@@ -157,8 +161,18 @@ cdef class BatchScorer:
         fill_lanes(self, self.x, rows, &batch.x, batch.x_sizes)
         fill_lanes(self, self.y, rows, &batch.y, batch.y_sizes)
         self.kernels.reduce_lanes(batch, &out)
-        finish(self, out)
+        self.finish(out)
         return out
+
+    cdef void finish(self, Block row) noexcept nogil:
+        cdef const Finish* how = &self.metric.finish
+        cdef double* totals = <double*>row.values
+        cdef Py_ssize_t k
+        if how.formula == POWER:  # for which the kernels have a faster rounding of their own
+            for k in range(row.n_columns):
+                totals[k] = self.metric.distance(totals[k])
+        elif how.formula != ANGULAR and (how.formula != IDENTITY or how.scale != 1):
+            self.kernels.finish(how, &row, &row)
 
 
 cdef void fill_lanes(
@@ -170,7 +184,7 @@ cdef void fill_lanes(
     lanes.n_columns = span.count
     self.kernels.gather_columns(&rows.view, span, Span(0, lanes.n_rows), lanes.values, lanes.stride)
     if sizes:
-        own = Batch(self.metric.terms, self.compensated, True, lanes[0], lanes[0], NULL, NULL)
+        own = Batch(self.metric.terms, True, lanes[0], lanes[0], NULL, NULL)
         if not self.metric.is_angular():
             own.y.values, own.y.stride = <void*>self.zeros, 0
         self.kernels.reduce_lanes(&own, &out)
@@ -188,24 +202,15 @@ cdef void load_centred(
             out[i * down + k * across] = row.values[k]
 
 
-cdef void correlate(const Bench* bench, Py_ssize_t first, const Block* products) noexcept nogil:
+cdef void correlate(
+    const Bench* bench, Py_ssize_t first, Py_ssize_t width, const Block* products
+) noexcept nogil:
     cdef const double* x_sizes = <const double*>bench.batch.x_sizes + first
     cdef const double* y_sizes = <const double*>bench.batch.y_sizes
     cdef double* row = <double*>products.values
     cdef Py_ssize_t i, j
     for j in range(products.n_rows):
         for i in range(products.n_columns):
-            row[i] -= bench.x_totals[first + i] * bench.y_totals[j] / bench.batch.x.n_rows
+            row[i] -= bench.x_totals[first + i] * bench.y_totals[j] / width
             row[i] = angular(row[i], x_sizes[i], y_sizes[j])
         row += products.stride
-
-
-cdef inline void finish(BatchScorer self, Block row) noexcept nogil:
-    cdef const Finish* how = &self.metric.finish
-    cdef double* totals = <double*>row.values
-    cdef Py_ssize_t k
-    if how.formula == POWER:  # for which the kernels have a faster rounding of their own
-        for k in range(row.n_columns):
-            totals[k] = self.metric.distance(totals[k])
-    elif how.formula != ANGULAR and (how.formula != IDENTITY or how.scale != 1):
-        self.kernels.finish(how, &row, &row)

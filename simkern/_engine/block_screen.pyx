@@ -2,13 +2,13 @@
 what the accuracy contract allows."""
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport INT64_MAX
 
 from simkern._engine.blocks cimport Scores
 from simkern._engine.collector cimport Candidate, Collector, Slot, are_concluded
 from simkern._engine.memory cimport ceil_div
-from simkern._engine.metric cimport tolerance
+from simkern._engine.metric cimport Metric, tolerance
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport FLOAT32, MOST_RANKED, POWER, Sieve, Span
@@ -18,16 +18,15 @@ cdef class BlockScreen(Screen):
     """A query is given to `aim` and `bound` as a pointer to its absolute error."""
 
     cdef Blocks blocks
-    cdef double relative_error
-    cdef double absolute_error  # for dot products, relative to |x| |y|
+    cdef Errors errors
 
     cdef int allocate(self, int n_workers) except -1:
         self.blocks.x_block = self.x_block
         return self.blocks.allocate(n_workers)
 
     cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
-        cdef Py_ssize_t y_index, x_index, i, j, row_bytes
-        cdef double error = self.absolute_error, y_length = 0
+        cdef Py_ssize_t y_index, x_index, i, row_bytes
+        cdef double error = self.errors.absolute, y_length = 0
         cdef Span y_rows, strip
         cdef Scores scores
         cdef Status status
@@ -47,16 +46,11 @@ cdef class BlockScreen(Screen):
                 if status != OK:
                     return status
                 if scores.y_lengths and self.metric.is_dot() and x_index == 0:
-                    y_length = 0
-                    for j in range(y_rows.count):
-                        y_length = max(y_length, scores.y_lengths[j])
+                    y_length = longest(scores.y_lengths, y_rows.count)
                 row_bytes = scores.block.stride * self.kernels.itemsize
                 for i in range(strip.count):
                     if scores.x_lengths and self.metric.is_dot():
-                        # Adding the least squares makes up for those that underflowed.
-                        error = self.absolute_error * sqrt(scores.x_lengths[i] + DBL_MIN) * sqrt(
-                            y_length + DBL_MIN
-                        )
+                        error = error_of_products(self.errors, scores.x_lengths[i], y_length)
                     slot = &collector.slots[strip.start + i]
                     row = <char*>scores.block.values + i * row_bytes
                     if slot.limit == INFINITY and slot.limit_position == INT64_MAX:
@@ -76,30 +70,33 @@ cdef class BlockScreen(Screen):
 
     cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
         # Rounding the bar to the sums' precision cannot move it past one of them.
-        cdef double most = limit + (<double*>query)[0] + 2 * self.relative_error * fabs(limit)
+        cdef double most = limit + (<double*>query)[0] + 2 * self.errors.relative * fabs(limit)
         if not ties and self.metric.is_count():
             most -= 1e-15 * most
         return Sieve(-1, 0, -most, NULL)
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
-        cdef double error = (<double*>query)[0] + self.relative_error * fabs(value)
+        cdef double error = (<double*>query)[0] + self.errors.relative * fabs(value)
         if isfinite(value + error):
             candidate.lower, candidate.upper = value - error, value + error
 
 
-cdef Screen block_screen(Blocks blocks):
+cdef Errors errors_of(Blocks blocks) noexcept:
     """Counts must be finished in float64, which makes them exact."""
+    cdef Metric metric = blocks.metric
+    cdef double error = tolerance(blocks.kernels.dtype == FLOAT32) + metric.scorer_error()
+    if metric.is_angular() or metric.is_dot():
+        return Errors(error, 0)
+    if metric.finish.formula == POWER and metric.terms.p < 1:
+        error /= metric.terms.p
+        return Errors(DBL_MIN if error <= 0.25 else INFINITY, error)  # or too coarse to screen with
+    return Errors(0, 0 if metric.is_count() else error)
+
+
+cdef Screen block_screen(Blocks blocks):
     cdef BlockScreen screen = BlockScreen.__new__(BlockScreen)
-    cdef double error = 1.1 * tolerance(blocks.kernels.dtype == FLOAT32)  # with the scorer's own
     screen.blocks, screen.metric, screen.kernels = blocks, blocks.metric, blocks.kernels
     screen.x_block, screen.y_block = blocks.x_block, blocks.y_block
     screen.pair_cost = blocks.pair_cost - 0.3  # nothing is written
-    if blocks.metric.is_angular() or blocks.metric.is_dot():
-        screen.absolute_error = error
-    elif blocks.metric.finish.formula == POWER and blocks.metric.terms.p < 1:
-        screen.relative_error, screen.absolute_error = error / blocks.metric.terms.p, DBL_MIN
-    elif not blocks.metric.is_count():
-        screen.relative_error = error
-    if screen.relative_error > 0.25:  # too coarse to screen with
-        screen.absolute_error = float("inf")
+    screen.errors = errors_of(blocks)
     return screen

@@ -14,7 +14,7 @@ cdef enum Purpose:
 
 cdef struct Scores:
     Destination destination  # set by the consumer
-    Block block
+    Block block  # each row has room for its last vector, unless the rows lie end to end
     bint has_suspects  # NaNs, which are left to the scorer
     const double* x_lengths  # for dot products in a search: the squared lengths of these rows
     const double* y_lengths

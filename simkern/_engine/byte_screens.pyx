@@ -14,13 +14,13 @@ from simkern._engine.collector cimport Slot, admits, hope_for_the_best, narrow_t
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport round_up
 from simkern._engine.metric cimport Metric
-from simkern._engine.ordering cimport Candidate, cutoff
+from simkern._engine.ordering cimport Candidate, insert
 from simkern._engine.panel_screen cimport Query, as_mesh
 from simkern._kernels.tables cimport *
 
 cdef enum:
     MOST_SEEDED_K = 40
-    SEED_WORDS = 1 << 15  # of Y
+    SEED_WORDS = 3 << 16  # of codes and sums, for the L2 cache
 
 cdef Sieve PASS_ALL = Sieve(0, 0, -INFINITY, NULL)
 
@@ -28,13 +28,12 @@ cdef Sieve PASS_ALL = Sieve(0, 0, -INFINITY, NULL)
 cdef class ByteScreen(PanelScreen):
     cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
         cdef Metric metric = codes.metric
-        cdef Py_ssize_t n_rows = SEED_WORDS // (codes.n_words + 4)
-        n_rows = min(max(n_rows, min(codes.n_rows // 32, 256)), codes.n_rows)
+        cdef Py_ssize_t n_seeded = min(SEED_WORDS // (codes.n_words + 48), codes.n_rows)
         cdef Step step = BYTE_MAXIMA if metric.terms.step == ABSOLUTE_DIFFERENCE else BYTE_PRODUCTS
         self.bind(metric, codes, step)
         self.codes, self.encoder, self.scales = codes, encoder, codes.scales
         self.pair_cost = code_pair_cost(metric.n_columns)
-        self.seed_rows = n_rows - n_rows % MAX_PANEL_ROWS if n_rows >= 256 else 0
+        self.lead = max(n_seeded - 1, 0) // self.y_block * self.y_block
         self.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
         # Independent roundings add up to about 0.7 / sqrt(width) of their worst case. A shared
         # grid also clips, and those errors all fall one way.
@@ -47,7 +46,9 @@ cdef class ByteScreen(PanelScreen):
         if self.codes.projected is not None:
             stride = round_up(n_words, self.kernels.n_lanes)
         worker.encoder = self.encoder.new_state()
-        worker.seed_sums = <int32_t*>self.arena.take(4 * self.kernels.tile_rows * self.seed_rows)
+        worker.seed_sums = <int32_t*>self.arena.take(
+            4 * self.kernels.tile_rows * (self.lead + self.y_block)
+        )
         worker.panel = <uint32_t*>self.arena.take(4 * n_words * MAX_PANEL_ROWS)
         worker.job.x = Block(self.arena.zeros(4 * stride * self.x_block), stride, 0, n_words)
         return 0
@@ -84,32 +85,45 @@ cdef class ByteScreen(PanelScreen):
             for k in range(n_words if self.step == BYTE_PRODUCTS else 0):
                 words[i * stride + k] ^= 0x01010101U * bias  # to signed bytes
 
-    cdef void seed(self, Worker* worker, Collector collector) noexcept nogil:
+    cdef void seed(self, Worker* worker, Collector collector, Span strip, Span rows) noexcept nogil:
         """Limits that start infinite let hundreds of rows through before they bite. Looking at
-        the first rows of Y twice is cheaper."""
-        cdef Py_ssize_t first, i, height = self.kernels.tile_rows
-        cdef Block strip = worker.job.x, sums = Block(worker.seed_sums, self.seed_rows, 0, 0)
-        cdef Terms terms = Terms(self.step, 1, NULL)
-        if not (0 < collector.k <= MOST_SEEDED_K and self.seed_rows) or self.mirror_rows:
+        the first sums twice is cheaper."""
+        cdef Py_ssize_t i, stride = round_up(rows.count, MAX_PANEL_ROWS)
+        if not 0 < collector.k <= MOST_SEEDED_K or rows.count < 2 * MAX_PANEL_ROWS or (
+            collector.mirror
+        ):
             return
-        sums.n_columns = self.seed_rows
-        for first from 0 <= first < worker.rows.count by height:
-            strip.values = <uint32_t*>worker.job.x.values + first * strip.stride
-            strip.n_rows = sums.n_rows = min(height, worker.rows.count - first)
+        worker.job.known = Block(worker.seed_sums, stride, strip.count, stride)
+        self.sum_rows(worker, strip, rows, worker.job.known)
+        worker.job.known.values = worker.seed_sums - strip.start * stride - rows.start
+        rows.count -= rows.count % MAX_PANEL_ROWS
+        for i in range(strip.start, strip.start + strip.count):
+            self.seed_slot(worker, collector, i, rows)
+
+    cdef void sum_rows(self, Worker* worker, Span queries, Span rows, Block sums) noexcept nogil:
+        """Store the sums of some of the worker's queries, up to the end of the rows' last panel."""
+        cdef Py_ssize_t start, n_rows = round_up(rows.count, MAX_PANEL_ROWS)
+        cdef Terms terms = Terms(self.step, 1, NULL)
+        cdef Block x = worker.job.x
+        x.values, x.n_rows = <uint32_t*>x.values + queries.start * x.stride, queries.count
+        for start from 0 <= start < n_rows by self.y_block:
+            sums.n_columns = min(self.y_block, n_rows - start)
             self.codes.kernels.tile(
-                &terms, &strip, self.codes.words, &sums, Destination(NULL, NULL, 0, 0)
+                &terms, &x, self.codes.words + (rows.start + start) * x.n_columns, &sums,
+                Destination(NULL, NULL, 0, 0),
             )
-            for i in range(strip.n_rows):
-                self.seed_slot(worker, collector, first + i, worker.seed_sums + i * self.seed_rows)
+            sums.values = <int32_t*>sums.values + self.y_block
 
     cdef void refine(self, Worker* worker, Hit* hits, Py_ssize_t n) noexcept nogil:
         """Turn the tile's sums into those that `bound` takes, if they differ."""
 
     cdef void seed_slot(
-        self, Worker* worker, Collector collector, Py_ssize_t index, const int32_t* sums
+        self, Worker* worker, Collector collector, Py_ssize_t index, Span rows
     ) noexcept nogil:
         """Take the most promising row of each of some groups; their k-th upper bound is a limit."""
-        cdef Py_ssize_t group, n_groups = MAX_PANEL_ROWS // (2 if collector.k <= 12 else 1)
+        cdef Py_ssize_t k = collector.k, n_groups = MAX_PANEL_ROWS // (2 if k <= 8 else 1), h, n = 0
+        cdef const Block* known = &worker.job.known
+        cdef const int32_t* sums = <const int32_t*>known.values + index * known.stride
         cdef Query* query = &worker.queries[index]
         cdef Slot* slot = &collector.slots[index]
         cdef Sieve sieve = self.aim(query, 0, True)
@@ -119,20 +133,27 @@ cdef class ByteScreen(PanelScreen):
         cdef Candidate winners[MAX_PANEL_ROWS]
         if not sieve.terms:
             return
-        self.codes.kernels.favourites(&mesh, self.scales, sums, self.seed_rows, n_groups, best)
-        for group in range(n_groups):
-            hits[group] = Hit(best[group], index, sums[best[group]])
-        self.refine(worker, hits, n_groups)
-        for group in range(n_groups):
-            winners[group] = Candidate(INFINITY, best[group], -INFINITY)
-            if admits(collector, slot, best[group]):
-                self.bound(query, hits[group].sum, &winners[group])
-                if collector.scorer.whole_totals:
-                    narrow_to_whole_totals(self.metric, &winners[group])
-                hope_for_the_best(collector, slot, &winners[group])
-        cdef double limit = cutoff(winners, n_groups, collector.k).upper
-        if limit < slot.limit:
-            slot.limit, slot.limit_position = limit, INT64_MAX
+        mesh.terms += rows.start
+        self.codes.kernels.favourites(
+            &mesh, self.scales + rows.start if self.scales else NULL, sums + rows.start, rows.count,
+            n_groups, best,
+        )
+        for h in range(n_groups):
+            hits[n] = Hit(rows.start + best[h], index, sums[rows.start + best[h]])
+            n += admits(collector, slot, hits[n].position)
+            if n == k + self.spare_seeds:
+                break
+        self.refine(worker, hits, n)
+        for h in range(n):
+            winners[h] = Candidate(INFINITY, hits[h].position, -INFINITY)
+            self.bound(query, hits[h].sum, &winners[h])
+        for h in range(n):
+            if collector.scorer.whole_totals:
+                narrow_to_whole_totals(self.metric, &winners[h])
+            hope_for_the_best(collector, slot, &winners[h])
+            insert(winners, h, winners[h])
+        if n >= k and winners[k - 1].upper < slot.limit:
+            slot.limit, slot.limit_position = winners[k - 1].upper, INT64_MAX
 
 
 cdef class EuclideanScreen(ByteScreen):
@@ -146,7 +167,7 @@ cdef class EuclideanScreen(ByteScreen):
 
     cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
         self.can_mirror, self.per_typical = True, 1 / codes.typical_length
-        self.slack = 1e-13 if codes.metric.is_angular() else 0
+        self.slack = 1e-13 + codes.metric.scorer_error() if codes.metric.is_angular() else 0
         self.squared_unit = (0.5 if codes.metric.is_angular() else 1) / codes.frame.gain ** 2
         return ByteScreen.bind_codes(self, codes, encoder)
 
@@ -301,8 +322,16 @@ cdef class ManhattanScreen(ByteScreen):
 
     cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
         self.bias = 1024 * codes.n_words
-        self.fuzz = 8 * FLT_EPSILON * self.bias
+        self.fuzz, self.can_mirror = 8 * FLT_EPSILON * self.bias, True
         return ByteScreen.bind_codes(self, codes, encoder)
+
+    cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil:
+        return self.aim(<void*>query, 0, True)
+
+    cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil:
+        # The limit moves from the bar to the term; the precision covers its roundings there.
+        cdef double reach = limit / self.unit * (1 + self.codes.precision)
+        return self.codes.terms[position] + reach if reach < 1e30 else INFINITY
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer

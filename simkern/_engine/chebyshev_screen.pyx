@@ -11,28 +11,23 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, is_within
-from simkern._engine.memory cimport Arena, ceil_div
+from simkern._engine.posting_screen cimport PostingScreen, Reader
 from simkern._engine.postings cimport (
-    MOST_ROW_ENTRIES, Entry, FloatPostings, Listing, PostingBlock, free_listing, list_rows
+    MOST_ROW_ENTRIES, Entry, FloatPostings, ListedRow, Listing, PostingBlock, listed_row
 )
-from simkern._engine.scorer cimport Desk, Scorer, make_scorer
-from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
+from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport *
 
 cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
 cdef double LEAST_DOUBLE = 5e-324
 
 
-cdef inline const Entry* entries_of(const Listing* listing, Py_ssize_t i) noexcept nogil:
-    return <const Entry*>listing.entries.data + (<const Py_ssize_t*>listing.ends.data)[i]
-
-
-cdef Entry peak_of(const Entry* entries, Py_ssize_t n) noexcept nogil:
+cdef Entry peak_of(ListedRow row) noexcept nogil:
     cdef Entry peak = Entry(0, 0)
     cdef Py_ssize_t k
-    for k in range(n):
-        if fabs(entries[k].value) > fabs(peak.value):
-            peak = entries[k]
+    for k in range(row.count):
+        if fabs(row.entries[k].value) > fabs(peak.value):
+            peak = row.entries[k]
     return peak
 
 
@@ -50,68 +45,44 @@ cdef class PeakedPostings(FloatPostings):
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(block.rows.count):
-            self.peaks[block.rows.start + i] = peak_of(
-                entries_of(listing, i), entries_of(listing, i + 1) - entries_of(listing, i)
-            )
+            self.peaks[block.rows.start + i] = peak_of(listed_row(listing, i))
         return FloatPostings.fill(self, block, listing)
 
 
 # One worker, and the query that it is at.
 cdef struct Query:
-    Desk* desk
-    Listing listing
+    Reader reader
     double* values  # of a block's rows in the peak's column, times its sign
     Overlap[2] room
     SharedColumns shared
     const Slot* slot
-    const Entry* entries
-    Py_ssize_t n_entries
+    ListedRow row
     Entry peak
 
 
 @cython.final
-cdef class ChebyshevScreen(Screen):
+cdef class ChebyshevScreen(PostingScreen):
     cdef PeakedPostings postings
-    cdef Scorer scorer
-    cdef Arena arena
-    cdef Query** workers
-    cdef int n_workers
 
-    def __dealloc__(self):
-        cdef int worker
-        for worker in range(self.n_workers):
-            free_listing(&self.workers[worker].listing)
+    cdef Reader* new_reader(self) except NULL:
+        cdef Query* query = <Query*>self.arena.zeros(sizeof(Query))
+        query.values = <double*>self.arena.zeros(self.y_block * sizeof(double))
+        return &query.reader
 
-    cdef int allocate(self, int n_workers) except -1:
-        cdef Query* query
-        self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
-        while self.n_workers < n_workers:
-            query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
-            self.n_workers += 1
-            query.desk = self.scorer.new_desk()
-            query.values = <double*>self.arena.zeros(self.y_block * sizeof(double))
-        return 0
-
-    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
-        cdef Query* query = self.workers[worker]
-        cdef Py_ssize_t first = rows.start // self.y_block, block, i
+    cdef Status scan_block(self, Reader* reader, Collector collector) noexcept nogil:
+        cdef Query* query = <Query*>reader
+        cdef Py_ssize_t i
         cdef Entry column
         cdef Slot* slot
-        if list_rows(self.scorer, query.desk, True, queries, &query.listing) != OK:
-            return OUT_OF_MEMORY
-        for i in range(queries.count):
+        for i in range(reader.listing.rows.count):
             query.slot = slot = &collector.slots[i]
-            query.entries = entries_of(&query.listing, i)
-            query.n_entries = entries_of(&query.listing, i + 1) - query.entries
-            query.peak = peak_of(query.entries, query.n_entries)
+            query.row = listed_row(&reader.listing, i)
+            query.peak = peak_of(query.row)
             column = Entry(query.peak.column, -1 if query.peak.value < 0 else 1)
-            for block in range(first, first + ceil_div(rows.count, self.y_block)):
-                query.shared = self.postings.find(block, &column, 1, &PRODUCTS, query.room)
-                query.shared.dense_length = INFINITY  # so that no panel is skipped
-                if self.harvest(
-                    collector, slot, query, query.values, self.postings.blocks[block].rows
-                ).count > 0:
-                    memset(query.values, 0, self.y_block * sizeof(double))
+            query.shared = self.postings.find(reader.block, &column, 1, &PRODUCTS, query.room)
+            query.shared.dense_length = INFINITY  # so that no panel is skipped
+            if self.harvest(collector, slot, query, query.values, reader.block.rows).count > 0:
+                memset(query.values, 0, self.y_block * sizeof(double))
         return OK
 
     cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
@@ -133,17 +104,17 @@ cdef class ChebyshevScreen(Screen):
         cdef Entry peak = self.postings.peaks[candidate.position]
         candidate.lower = max(
             fabs(fabs(query.peak.value) - value),
-            fabs(value_at(query.entries, query.n_entries, peak.column) - peak.value) if (
+            fabs(value_at(query.row.entries, query.row.count, peak.column) - peak.value) if (
                 peak.value
             ) else 0,
         )
-        if not (self.postings.has_negatives or query.listing.has_negatives):
+        if not (self.postings.has_negatives or query.reader.listing.has_negatives):
             candidate.upper = max(query.peak.value, peak.value)
         if candidate.lower < candidate.upper and is_within(
             query.slot, candidate.lower, candidate.position
         ):
             candidate.lower = candidate.upper = self.scorer.score(
-                query.desk, query.slot.query, candidate.position
+                query.reader.desk, query.slot.query, candidate.position
             )
 
 
@@ -162,12 +133,12 @@ cdef Postings build_chebyshev_postings(Metric metric, Rows y, n_threads):
     return postings
 
 
-cdef Screen chebyshev_screen(Metric metric, Rows x, Rows y, Postings postings):
+cdef Screen chebyshev_screen(Scorer scorer, Postings postings):
     cdef ChebyshevScreen screen = ChebyshevScreen.__new__(ChebyshevScreen)
-    screen.metric, screen.postings = metric, postings
+    screen.bind(scorer, postings)
+    screen.postings = postings
     screen.kernels = screen.postings.kernels
-    screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
     # A step is short even if it comes to scoring every pair.
     screen.x_block = 1 + <Py_ssize_t>(5e7 / (postings.block_rows * screen.scorer.pair_cost))
-    screen.y_block, screen.pair_cost = postings.block_rows, 0.2 + 0.01 * screen.scorer.pair_cost
+    screen.pair_cost = 0.2 + 0.01 * screen.scorer.pair_cost
     return screen

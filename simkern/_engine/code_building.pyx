@@ -2,6 +2,7 @@
 
 Rows are rounded in a *frame*: less a centre and times a gain, both from a sample, so that typical
 rows have a length near 1 wherever the data lie. For Manhattan the gain sets one grid for all.
+Column weights are part of the frame, so the screens never see them.
 """
 
 from libc.float cimport FLT_EPSILON
@@ -27,11 +28,11 @@ cdef enum:
     TASK_VALUES = 1 << 17
 
 
-cdef double fit_grid(Sample sample, double* centre) noexcept:
+cdef double fit_grid(Sample sample, const double* weights, double* centre) noexcept:
     """Centre each column's range, without the outlying rows, and return the gain of a grid of
     256 steps that spans the widest. Whole numbers that fit the grid fall on it."""
     cdef double widest = 0, low, high, value, far = 9 * sample.typical_radius ** 2
-    cdef bint whole = True
+    cdef bint whole = not weights
     cdef Py_ssize_t i, k
     for k in range(sample.n_columns):
         low, high = INFINITY, -INFINITY
@@ -40,12 +41,23 @@ cdef double fit_grid(Sample sample, double* centre) noexcept:
                 value = sample.rows[i * sample.stride + k]
                 low, high = min(low, value), max(high, value)
                 whole &= value == rint(value)
-        centre[k], widest = 0.5 * (low + high), max(widest, high - low)
+        centre[k] = 0.5 * (low + high)
+        widest = max(widest, (high - low) * (weights[k] if weights else 1))
     if whole and widest <= 255:
         for k in range(sample.n_columns):
             centre[k] = rint(centre[k] + 0.25)
         return 1
     return <float>(255 / widest) if 1e-30 < widest < 1e30 else power_of_two_below(255 / widest)
+
+
+cdef double* square_roots(Codes codes, const double* weights) except? NULL:
+    if not weights:
+        return NULL
+    cdef Py_ssize_t k, width = codes.metric.n_columns
+    cdef double* roots = <double*>codes.arena.take(width * sizeof(double))
+    for k in range(width):
+        roots[k] = sqrt(weights[k])
+    return roots
 
 
 cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
@@ -55,10 +67,11 @@ cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
     cdef double* centre = <double*>codes.arena.take(metric.n_columns * sizeof(double))
     cdef double radius = sample.typical_radius or 1
     cdef double offset = 0
+    cdef const double* weights = <const double*>metric.terms.weights
     if manhattan:
-        codes.frame = Frame(centre, fit_grid(sample, centre))
+        codes.frame = Frame(centre, fit_grid(sample, weights, centre), weights)
     else:
-        codes.frame = Frame(centre, power_of_two_below(1 / radius))
+        codes.frame = Frame(centre, power_of_two_below(1 / radius), square_roots(codes, weights))
         codes.typical_length = radius * codes.frame.gain
         memcpy(centre, sample.centre, metric.n_columns * sizeof(double))
     for k in range(metric.n_columns):
@@ -69,7 +82,7 @@ cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
         codes.narrow = metric.form == UNIT and radius > 0.01 and 1e-8 < y.most < 1e12
         codes.blur = codes.frame.gain * (codes.precision if codes.narrow else 1e-13)
     else:
-        codes.narrow = offset < 300 * radius and offset < 1e37
+        codes.narrow = offset < 300 * radius and offset < 1e37 and not weights
         codes.blur = codes.frame.gain * offset * FLT_EPSILON + 1e-9 if codes.narrow else 0
     for k in range(metric.n_columns if codes.narrow else 0):
         centre[k] = <float>centre[k]
@@ -161,7 +174,7 @@ cdef Codes new_codes(Metric metric, Rows y, Sample sample, Py_ssize_t width):
 cdef Basis choose_basis(Metric metric, Rows y, Sample sample, Projection projection, n_threads):
     if projection == NEVER or metric.is_dot() or metric.terms.step == ABSOLUTE_DIFFERENCE:
         return None
-    if not count_directions(metric.n_columns):
+    if metric.terms.weights or not count_directions(metric.n_columns):
         return None
     if projection == ALWAYS:
         return learn_basis(metric, y, n_threads)

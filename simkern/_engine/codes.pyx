@@ -66,7 +66,10 @@ cdef class Encoder:
         cdef Block block = self.packer.convert(state.packing, rows, Span(0, width))
         floats.transpose(&block, state.columns, n_lanes)
         memset(state.columns + width * n_lanes, 0, (4 * n_words - width) * n_lanes * sizeof(float))
-        self.codes.kernels.encode(&self.grid, state.columns, n_words, NULL, words, &state.encoded)
+        self.codes.kernels.encode(
+            &self.grid, state.columns, n_words, NULL, words, &state.encoded,
+            rows_after(&self.packer.rows.view, rows),
+        )
         for i in range(rows.count):
             row = &rounded[i]
             row[0] = self.describe(encoded, i)
@@ -108,7 +111,7 @@ cdef class Encoder:
                     state.products[k * MAX_PANEL_ROWS + i] - bias * self.codes.basis.sums[k]
                 )
         self.codes.kernels.encode(
-            &grid, state.columns, width // 4, least_scales, words, &state.encoded
+            &grid, state.columns, width // 4, least_scales, words, &state.encoded, Ahead(NULL, 0)
         )
         for i in range(n):
             error, rounded[i] = rounded[i].error, self.describe(&state.encoded, i)
@@ -130,6 +133,15 @@ cdef class Encoder:
         )
 
 
+cdef inline Ahead rows_after(const RowView* view, Span rows) noexcept nogil:
+    """As many rows again, if they lie end to end and would fit the L2 cache."""
+    cdef Py_ssize_t start = rows.start + rows.count
+    cdef Py_ssize_t n_bytes = min(rows.count, view.n_rows - start) * view.row_stride
+    if view.row_stride != view.n_columns * view.column_stride or not 0 < n_bytes <= 256 << 10:
+        return Ahead(NULL, 0)
+    return Ahead(view.values + start * view.row_stride, n_bytes)
+
+
 cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
     cdef Encoder encoder = Encoder.__new__(Encoder)
     cdef Metric metric = codes.metric
@@ -141,7 +153,7 @@ cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
     if queries and metric.is_dot():  # these are not centred, and their size is their own affair
         frame = Frame(
             <double*>encoder.packer.arena.zeros(metric.n_columns * sizeof(double)),
-            power_of_two_below(1 / rows.most) if 1e-300 < rows.most else 1,
+            power_of_two_below(1 / rows.most) if 1e-300 < rows.most else 1, NULL,
         )
     encoder.grid, encoder.gain = Grid(centre, 1, 127, False), frame.gain
     if metric.is_angular():

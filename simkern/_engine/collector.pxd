@@ -42,6 +42,7 @@ cdef class Collector:
     cdef double likely_error  # as a share of what a screen's bounds allow
     cdef bint optimistic  # whether limits rest on that, rather than on the bounds themselves
     cdef bint all_settled  # whether the screen offers no other rows
+    cdef bint without_floors  # for a screen that has no use for them, and no fallback
     cdef bint self_search
     cdef bint include_self
     cdef bint adds_self  # in this task

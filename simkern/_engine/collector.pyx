@@ -60,7 +60,7 @@ cdef class Collector:
             slot, query = &self.slots[i], queries.start + i
             slot.query, slot.own_position = query, query if self.self_search else -1
             slot.floor = -INFINITY
-            if not self.all_settled:
+            if not self.without_floors:
                 slot.floor = self.scorer.least_score(self.desk, query)
             if self.allowed:
                 slot.allowed = self.allowed.values + query * self.allowed.row_stride
@@ -243,8 +243,8 @@ cdef inline bint settle(
     if items[i].lower == items[i].upper:
         return False
     cdef Py_ssize_t ahead
-    for ahead in range(i + LOOKAHEAD if i else 1, min(i + LOOKAHEAD + 1, n)):
-        self.scorer.y.prefetch(max(items[ahead].position, 0))
+    for ahead in reversed(range(i + LOOKAHEAD if i else 1, min(i + LOOKAHEAD + 1, n))):
+        self.scorer.expect(self.desk, max(items[ahead].position, 0))
     items[i].lower = items[i].upper = self.scorer.score(self.desk, slot.query, items[i].position)
     return True
 

@@ -13,6 +13,7 @@ cdef class Corpus:
     cdef public str method
 
     cdef Scorer scorer(self, Rows x)
-    cdef Screen screen(self, Scorer scorer, double k, n_threads)
+    cdef double query_cost(self, Scorer scorer, double k) except? -1
+    cdef Screen screen(self, Scorer scorer, double k, bint may_rank, n_threads)
     cdef Screen fallback(self, Rows x, str method)
     cdef Screen plain_screen(self, Rows x, n_threads)

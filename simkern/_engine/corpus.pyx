@@ -1,11 +1,12 @@
 """The rows to be searched, what has been built on them, and the choice of a screen."""
 
 cimport cython
-from libc.math cimport INFINITY, log, log2
+from libc.math cimport INFINITY, exp, log, log2, sqrt
 
 from simkern._engine.batch_scorer cimport suits_batches
+from simkern._engine.bit_rows cimport suits_bit_rows
 from simkern._engine.block_screen cimport block_screen
-from simkern._engine.blocks cimport SEARCH
+from simkern._engine.blocks cimport SEARCH, Blocks
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
 from simkern._engine.byte_screens cimport code_screen
 from simkern._engine.chebyshev_screen cimport (
@@ -19,18 +20,23 @@ from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.exact_screen cimport exact_query_cost, exact_screen
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.overlaps cimport overlap_pair_cost
-from simkern._engine.packer cimport on_unit_sphere
 from simkern._engine.panel_screen cimport bit_screen
 from simkern._engine.postings cimport MOST_ROW_ENTRIES, Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
+from simkern._engine.ranked_screen cimport ROWS_PER_NEIGHBOR, ranked_screen, suits_ranking
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport has_even_lengths, rounded_screen, suits_rounded_screen
-from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings
+from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings, screens_in_float32
 from simkern._engine.rowwise cimport suits_rowwise
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
+from simkern._engine.sphere cimport as_points
+from simkern._engine.term_screen cimport (
+    build_term_postings, suits_term_screen, term_pair_cost, term_screen
+)
+from simkern._engine.tile_plans cimport byte_blocks, suits_byte_blocks
 from simkern._engine.tree cimport build_tree
-from simkern._engine.words cimport holds_bits
+from simkern._engine.words cimport compares_bits
 from simkern._kernels.tables cimport *
 
 
@@ -39,7 +45,8 @@ cdef class Corpus:
     by what it would save over `n_queries` queries in all.
 
     `method` overrides the choice wherever that method applies, so that tests can reach each.
-    For products, "postings" asks for whichever of those suit the rows, however narrow they are.
+    For products, "postings" asks for whichever of those suit the rows, however narrow they are;
+    "tiles of queries" asks `nearest_of_few` for its tile.
     """
 
     def __init__(self, Metric metric, Rows rows, Py_ssize_t n_queries):
@@ -48,34 +55,47 @@ cdef class Corpus:
     def prepare(self, n_threads):
         """Build what queries like the rows themselves would need."""
         if self.rows.view.n_rows:
-            structure(self, choose(self, self.scorer(self.rows), 1), n_threads)
+            structure(self, choose(self, self.scorer(self.rows), 1).method, 1, n_threads)
 
     cdef Scorer scorer(self, Rows x):
         return make_scorer(self.metric, x, self.rows)
 
-    cdef Screen screen(self, Scorer scorer, double k, n_threads):
-        """For the scorer's queries, each of which will find about k rows."""
+    cdef double query_cost(self, Scorer scorer, double k) except? -1:
+        """By the screen that it would choose, in rough nanoseconds."""
+        return choose(self, scorer, k).cost
+
+    cdef Screen screen(self, Scorer scorer, double k, bint may_rank, n_threads):
+        """For the scorer's queries, each of which will find about k rows. Ranking all of Y does not
+        suit a search that admits only some of it, or that meets it a block at a time."""
         cdef Screen screen = None
         cdef Rows x = scorer.x.rows
-        method = choose(self, scorer, k)
-        built = structure(self, method, n_threads)
+        method = choose(self, scorer, k).method
+        built = structure(self, method, k, n_threads)
         if isinstance(built, Postings):
             (<Postings>built).lend_lengths(scorer)
         if method == "exact":
             screen = exact_screen(scorer, k)
         elif method == "boxes":
-            screen = box_screen(self.metric, x, built, n_threads)
+            screen = box_screen(self.metric, x, built, k, n_threads)
         elif method == "bits":
             screen = bit_screen(self.metric, built, x, n_threads)
         elif method == "bytes" and built is not None:
-            projected = (<Codes>built).projected is not None
-            screen = projected_screen(built, x) if projected else code_screen(built, x)
+            if (<Codes>built).projected is not None:
+                screen = projected_screen(built, x)
+            elif may_rank and suits_ranking(scorer, k):
+                screen = ranked_screen(built, scorer, k)
+            else:
+                screen = code_screen(built, x)
+        elif method == "whole bytes":
+            screen = whole_byte_screen(self.metric, x, self.rows, n_threads)
         elif method == "peaked postings":
-            screen = chebyshev_screen(self.metric, x, self.rows, built)
+            screen = chebyshev_screen(scorer, built)
         elif method == "rounded postings":
-            screen = rounded_screen(self.metric, x, self.rows, built)
+            screen = rounded_screen(scorer, built)
+        elif method == "terms":
+            screen = term_screen(scorer, built)
         elif method.endswith("postings"):
-            screen = sparse_screen(self.metric, x, self.rows, built)
+            screen = sparse_screen(scorer, built)
         if screen is None:
             return self.plain_screen(x, n_threads)
         if self.method is None or self.method == "postings":
@@ -85,25 +105,30 @@ cdef class Corpus:
     cdef Screen fallback(self, Rows x, str method):
         """For a screen of that method. It is made by one thread, in the midst of a search."""
         if method == "rounded postings":
-            return sparse_screen(self.metric, x, self.rows, structure(self, "fallback postings", 1))
+            return sparse_screen(self.scorer(x), structure(self, "fallback postings", 1, 1))
         return self.plain_screen(x, 1)
 
     cdef Screen plain_screen(self, Rows x, n_threads):
-        cdef Metric metric = self.metric
-        # A root of order below 1 may leave the range of float32.
-        cdef bint single = not (
-            metric.is_count() or (metric.finish.formula == POWER and metric.terms.p < 1)
-        )
-        return block_screen(choose_blocks(metric, x, self.rows, single, SEARCH, n_threads))
+        cdef bint single = screens_in_float32(self.metric)
+        return block_screen(choose_blocks(self.metric, x, self.rows, single, SEARCH, n_threads))
 
 
-cdef double plain_pair_cost(Metric metric, Rows x, Rows y) except -1:
-    """Rough nanoseconds, with a pair's share of the packing."""
+cdef Screen whole_byte_screen(Metric metric, Rows x, Rows y, n_threads):
+    """The integer tile's totals are exact, so no row needs scoring. None unless all rows fit it."""
+    cdef Blocks blocks = byte_blocks(metric, x, y, SEARCH, n_threads)
+    return None if blocks is None or blocks.covered else block_screen(blocks)
+
+
+cdef double plain_pair_cost(Metric metric, Rows x, Rows y, double k=1) except -1:
+    """Rough nanoseconds, with a pair's share of the packing. A large k allows few queries at a
+    time, and Y is packed for each such block."""
     if suits_rowwise(metric, x, y):
         return 4 + 0.06 * metric.n_columns
     cdef double lanes = float_kernels(metric.suits_float32(x, y)).n_lanes
-    cdef double finish = 10 if metric.form == SPHERE else 0.15
-    return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / min(<double>x.view.n_rows, 512))
+    cdef bint rooted = metric.finish.formula == SQUARE_ROOT
+    cdef double finish = 10 if metric.form == SPHERE else 0.15 + rooted * min(50 / lanes**2, 2)
+    cdef double n_queries = min(<double>x.view.n_rows, 512, 1 + 5e4 / k)
+    return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / n_queries)
 
 
 cdef double fallback_cost(Corpus corpus, Rows x, str method) except -1:
@@ -119,22 +144,24 @@ cdef double fallback_cost(Corpus corpus, Rows x, str method) except -1:
     return 0
 
 
-cdef object structure(Corpus corpus, str method, n_threads):
+cdef object structure(Corpus corpus, str method, double k, n_threads):
     """Two threads may both build it; they get equal results, and one is kept."""
     cdef Metric metric = corpus.metric
     cdef Rows y = corpus.rows
-    if method in corpus.built or method in ("plain", "exact"):
+    if method in corpus.built or method in ("plain", "exact", "whole bytes"):
         return corpus.built.get(method)
     if method == "boxes":
-        built = build_tree(on_unit_sphere(y, n_threads) if metric.form == SPHERE else y, n_threads)
+        built = build_tree(as_points(metric, y, n_threads), metric.terms, n_threads)
     elif method == "bits":
         built = build_bit_panels(y, n_threads)
     elif method == "bytes":
-        built = build_codes(metric, y, choose_projection(corpus), n_threads)
+        built = build_codes(metric, y, choose_projection(corpus, k), n_threads)
     elif method == "peaked postings":
         built = build_chebyshev_postings(metric, y, n_threads)
     elif method == "rounded postings":
         built = build_rounded_postings(metric, y, n_threads)
+    elif method == "terms":
+        built = build_term_postings(metric, y, n_threads)
     elif method == "fallback postings":  # which take over between two blocks of rounded ones
         block_rows = (<Postings>corpus.built["rounded postings"]).block_rows
         built = build_postings(metric, y, True, n_threads, block_rows)
@@ -143,12 +170,15 @@ cdef object structure(Corpus corpus, str method, n_threads):
     return corpus.built.setdefault(method, built)
 
 
-cdef Projection choose_projection(Corpus corpus) except *:
-    """Learning a basis costs as much as five million pairs, and projecting Y as 200 queries."""
+cdef Projection choose_projection(Corpus corpus, double k) except *:
+    """Learning a basis costs as much as five million pairs, and projecting Y as 200 queries.
+    Projections turn few rows away from a query that wants many."""
     cdef double n_rows = corpus.rows.view.n_rows
     if corpus.method == "projections":
         return ALWAYS
-    return IF_IT_PAYS if n_rows >= 4096 and (corpus.n_queries - 400) * n_rows > 1e7 else NEVER
+    if n_rows < max(4096, ROWS_PER_NEIGHBOR * k) or (corpus.n_queries - 400) * n_rows <= 1e7:
+        return NEVER
+    return IF_IT_PAYS
 
 
 cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
@@ -156,10 +186,17 @@ cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
         metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
         and metric.form != MEMBERSHIP
         and metric.form != SPHERE
-        and not metric.terms.weights
+        and metric.has_moderate_weights()
         and not metric.needs_exact_integers(x, y)
         and 0 < metric.n_columns <= 4 * MOST_WORDS
     )
+
+
+cdef double doubts_per_neighbor(double width, double rarity) noexcept:
+    """For normal rows. The wider they are, the more nearly they lie at one distance, and the more
+    of its standard deviations the error of bytes spans."""
+    cdef double edge = sqrt(2 * log(max(rarity, 1))), span = min(0.012 * sqrt(width), edge)
+    return exp(span * (edge - span / 2))
 
 
 cdef bint prefers_rounding(Corpus corpus, Rows x) except -1:
@@ -194,22 +231,39 @@ cdef class Choice:
         if self.method is None or cost < self.cost:
             self.method, self.cost = method, cost
 
+    cdef Choice insist(self, str method):
+        self.method, self.cost = method, -INFINITY
+        return self
 
-cdef str choose(Corpus corpus, Scorer scorer, double k):
+
+cdef int consider_terms(Choice choice, Corpus corpus, Scorer scorer, double filing) except -1:
+    cdef Rows x = scorer.x.rows, y = corpus.rows
+    cdef double cost = 30 + 0.5 * filing
+    if "terms" not in corpus.built:  # beside another structure, they must repay this one search
+        cost += y.view.n_rows * (50 + 20 * y.mean_entries()) / (
+            max(x.view.n_rows, 1) if corpus.built else corpus.n_queries
+        )
+    if cost < choice.cost or choice.wanted == "terms":
+        choice.consider("terms", cost + y.view.n_rows * term_pair_cost(scorer))
+    return 0
+
+
+cdef Choice choose(Corpus corpus, Scorer scorer, double k):
     """Costs are rough nanoseconds for a query, with its share of the building."""
     cdef Metric metric = corpus.metric
     cdef Rows x = scorer.x.rows, y = corpus.rows
     cdef double n_rows = y.view.n_rows, width = metric.n_columns, n_queries = corpus.n_queries
     cdef double filing = k * (15 + 15 * log(n_rows / k)), scoring = filing + k * scorer.pair_cost
     cdef double setting_out = (1500 + 10 * width) / max(x.view.n_rows, 1)
+    cdef double packing = (10 + 0.02 * width) / n_queries
     cdef Choice choice = Choice.__new__(Choice)
     if corpus.method == "plain":
-        return "plain"
+        return choice.insist("plain")
     if corpus.method is not None and corpus.method.endswith("postings") and (
         prefers_postings(metric, x, y)
         or (corpus.method == "postings" and y.longest_row <= MOST_ROW_ENTRIES)
     ):
-        return choose_postings(corpus, x)
+        return choice.insist(choose_postings(corpus, x))
     choice.wanted = "bytes" if corpus.method == "projections" else corpus.method
     if prefers_postings(metric, x, y):
         choice.consider(choose_postings(corpus, x), 300 + scoring + n_rows * (
@@ -217,24 +271,41 @@ cdef str choose(Corpus corpus, Scorer scorer, double k):
         ))
     elif not is_narrow(metric, x, y):
         if suits_chebyshev_screen(metric, x, y):
-            return "peaked postings"
+            return choice.insist("peaked postings")
         choice.consider("plain", n_rows * scorer.pair_cost)
-    elif metric.is_count() and 0 < width <= 32 * MOST_WORDS and (
-        metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))
-    ):
-        choice.consider("bits", 100 + filing + n_rows * 0.001 * width)
+    elif compares_bits(metric, x, y) and 0 < width <= 32 * MOST_WORDS:
+        choice.consider("bits", 100 + filing + n_rows * (0.001 * width + packing))
+        if suits_bit_rows(metric, x, y):
+            choice.consider("plain", 100 + filing + n_rows * (1.5 + 0.003 * width))
     else:
-        choice.consider("plain", 100 + scoring + n_rows * plain_pair_cost(metric, x, y))
+        unseeded = 1.5 * filing * (k > MOST_RANKED)
+        choice.consider(
+            "plain", 100 + scoring + unseeded + n_rows * plain_pair_cost(metric, x, y, k)
+        )
         if suits_boxes(metric, x, y):
-            choice.consider("boxes", box_query_cost(metric, y.view.n_rows) + 30 * k + (
+            choice.consider("boxes", box_query_cost(metric, y.view.n_rows, k) + (
                 (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
+                + metric.is_angular() * k * (20 + scorer.pair_cost)
             ))
-        if suits_bytes(metric, x, y) and (width > 4 or choice.wanted == "bytes"):
-            scoring *= 1.3 + width / 2000  # wider rows lie more nearly at one distance
+        if scorer.whole_totals and suits_byte_blocks(metric, x, y) and x.most <= 256 and not (
+            x.has_negatives() or y.has_negatives()
+        ):
+            choice.consider("whole bytes", 400 + filing + n_rows * (
+                0.5 + code_pair_cost(metric.n_columns) + (20 + 0.4 * width) / max(x.view.n_rows, 1)
+            ))
+        ranks = suits_ranking(scorer, k)
+        if suits_bytes(metric, x, y) and (
+            width > 4 or (ranks and metric.is_angular()) or choice.wanted == "bytes"
+        ):
+            if ranks:
+                scoring = 0.4 * n_rows + k * (15 + 0.7 * scorer.pair_cost)
+            scoring *= 0.1 + doubts_per_neighbor(width, n_rows / k)
             choice.consider("bytes", 400 + 4 * width + scoring + setting_out + (
                 n_rows * code_pair_cost(metric.n_columns)
                 + (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
             ))
     if suits_batches(metric, x, y):
         choice.consider("exact", exact_query_cost(scorer, k))
-    return choice.method
+    if suits_term_screen(scorer):
+        consider_terms(choice, corpus, scorer, filing)
+    return choice

@@ -4,13 +4,12 @@ or to find a large share of any."""
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, log
 
-from simkern._engine.batch_scorer cimport (
-    MOST_ROWS, BatchScorer, Bench, batch_pair_cost, make_batch_scorer, queries_per_load
-)
+from simkern._engine.batch_scorer cimport MOST_ROWS, BatchScorer, Bench
 from simkern._engine.collector cimport Candidate, Collector, Slot, admits
-from simkern._engine.memory cimport ceil_div, round_up
+from simkern._engine.memory cimport ceil_div
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Status
+from simkern._engine.wide_scorer cimport batch_pair_cost, choose_batch_scorer
 from simkern._kernels.tables cimport Block, Span
 
 cdef enum:
@@ -102,21 +101,17 @@ cdef inline void offer_within(
 
 cdef double exact_query_cost(Scorer scorer, double k) noexcept:
     """In nanoseconds, for k neighbours."""
-    cdef Py_ssize_t n_x = max(scorer.x.rows.view.n_rows, 1), n_lanes = scorer.kernels.n_lanes
-    cdef double n_rows = scorer.y.rows.view.n_rows, width = scorer.metric.n_columns
-    cdef double choosing = n_rows + 4 * k * log(n_rows / k)
+    cdef Py_ssize_t n_lanes = scorer.kernels.n_lanes
+    cdef double n_rows = scorer.y.rows.view.n_rows
+    cdef double choosing = n_rows + k * (15 + 12 * log(n_rows / k))
     if k <= MOST_SORTED:
         choosing = 0.15 * k * min(n_rows, n_lanes * k * (1 + log(1 + n_rows / (n_lanes * k))))
-    cdef double loading = 0.5 * scorer.pair_cost if not scorer.x.listed else 8 + 0.3 * width
-    return choosing + 0.3 * width + n_rows * (
-        batch_pair_cost(scorer) * round_up(n_x, n_lanes) / n_x
-        + (loading + 0.15 * width) / queries_per_load(scorer.x.rows, scorer.y.rows)
-    )
+    return choosing + n_rows * batch_pair_cost(scorer)
 
 
 cdef Screen exact_screen(Scorer scorer, double k):
     cdef ExactScreen screen = ExactScreen.__new__(ExactScreen)
-    screen.scorer = make_batch_scorer(scorer, False)
+    screen.scorer = choose_batch_scorer(scorer)
     screen.metric, screen.kernels = scorer.metric, scorer.kernels
     screen.x_block, screen.y_block = screen.scorer.x_block, screen.scorer.y_block
     screen.x_multiple, screen.is_exact = screen.kernels.n_lanes, True

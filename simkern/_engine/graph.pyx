@@ -122,7 +122,7 @@ def nearest_among_themselves(
     if not (0 < n_others <= MOST_K and n >= 4 * LEAST_BLOCK_ROWS and corpus.metric.n_columns >= 64):
         return None
     cdef Scorer scorer = corpus.scorer(corpus.rows)
-    job.screen, job.n_rows = corpus.screen(scorer, k, n_threads), n
+    job.screen, job.n_rows = corpus.screen(scorer, k, False, n_threads), n
     job.n_workers = count_workers(n_threads, 0.5 * n * n * job.screen.pair_cost)
     job.n_blocks = round_up(ceil_div(n, MOST_BLOCK_ROWS), 2 * job.n_workers)
     job.block_rows = round_up(ceil_div(n, job.n_blocks), MAX_PANEL_ROWS)

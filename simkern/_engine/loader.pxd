@@ -6,6 +6,11 @@ from simkern._engine.rows cimport Rows
 from simkern._kernels.tables cimport SCORE_LANES, Affine, FloatKernels, Terms
 
 
+cdef enum:
+    # Wider rows have their sizes summed with compensation, since postings subtract from them.
+    PLAIN_SIZE_COLUMNS = 1 << 12
+
+
 # The running sums of `reduce`, for terms that come one at a time in the order of their columns.
 cdef struct LaneSums:
     double totals[SCORE_LANES]
@@ -22,6 +27,7 @@ cdef struct Row:
     # For the forms that scale or count:
     double total
     double squared_length  # about the mean, for CENTRED_UNIT
+    Affine shift  # from the stored row to the values, unless it had to be scaled
     Affine to_unit  # from the stored row to length 1; its scale is NaN if that is out of range
 
 
@@ -69,16 +75,17 @@ cdef inline void add_term(
         sums.carries[lane] += (total - (rounded - taken)) + (term - taken)
 
 
-cdef inline double finish_sums(LaneSums* sums) noexcept nogil:
+cdef inline double finish_sums(LaneSums* sums, bint compensated) noexcept nogil:
     """Leaves zeros behind."""
     cdef double total = 0
     cdef int lane, half = SCORE_LANES // 2
+    if compensated:
+        for lane in range(SCORE_LANES):
+            sums.totals[lane] += sums.carries[lane]
+            sums.carries[lane] = 0
     for lane in range(half):
-        total += (sums.totals[lane] + sums.carries[lane]) + (
-            sums.totals[half + lane] + sums.carries[half + lane]
-        )
+        total += sums.totals[lane] + sums.totals[half + lane]
         sums.totals[lane] = sums.totals[half + lane] = 0
-        sums.carries[lane] = sums.carries[half + lane] = 0
     return total
 
 

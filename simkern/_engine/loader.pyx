@@ -12,12 +12,12 @@ from libc.string cimport memcpy, memset
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport CACHE_LINE, prefetch_to_l2, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE
-from simkern._engine.rows cimport stored_entries
+from simkern._engine.rows cimport get, stored_entries
 from simkern._kernels.tables cimport *
 
 cdef enum:
-    PLAIN_SUM_COLUMNS = 1 << 12  # wider rows are summed with compensation
     PREFETCH_BYTES = 16 << 10  # beyond which the hardware takes over
+    SHORT_LIST = 12
 
 cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
 
@@ -50,7 +50,9 @@ cdef Loader make_loader(Metric metric, Rows rows, bint listed, bint exact_intege
         (metric.form == PLAIN or metric.form == SPHERE) and not listed and not rows.view.offsets
         and rows.view.dtype == FLOAT64 and rows.view.column_stride == sizeof(double)
     )
-    loader.compensated = metric.n_columns > PLAIN_SUM_COLUMNS
+    loader.compensated = metric.n_columns > PLAIN_SIZE_COLUMNS
+    if metric.terms.step == PRODUCT:  # or a length would differ from its product with itself
+        loader.compensated = metric.needs_compensation()
     loader.capacity = rows.longest_row if listed else metric.n_columns
     if metric.form == CENTRED_UNIT:
         loader.capacity = min(2 * loader.capacity, metric.n_columns)
@@ -79,7 +81,8 @@ cdef class Loader:
         if row.index == index:
             return
         row.index = index
-        read(self, row)
+        if not (self.listed and read_short_list(&self.rows.view, row)):
+            read(self, row)
         if self.metric.form == MEMBERSHIP:
             row.total = to_membership(row.values, row.count)
         elif self.metric.is_angular():
@@ -94,9 +97,13 @@ cdef class Loader:
             return self.kernels.reduce(
                 &PRODUCTS, values, values if squares else self.ones, row.count, self.compensated
             )
+        if 0 < row.count <= 2:  # two terms have one sum in any lanes, and a list ends in a zero
+            if squares:
+                return values[0] * values[0] + values[1] * values[1]
+            return values[0] + values[1]
         for k in range(row.count):
             add_term(sums, columns[k], values[k] * (values[k] if squares else 1), self.compensated)
-        return finish_sums(sums)
+        return finish_sums(sums, self.compensated)
 
     cdef void prefetch(self, Py_ssize_t index) noexcept nogil:
         cdef const RowView* view = &self.rows.view
@@ -122,6 +129,26 @@ cdef inline void prefetch_bytes(const char* start, Py_ssize_t n) noexcept nogil:
         prefetch_to_l2(start + k)
 
 
+cdef inline bint read_short_list(const RowView* view, Row* row) noexcept nogil:
+    """Read a sparse row, of a common dtype, that is too short to repay a kernel; say if it was."""
+    if not view.offsets or view.dtype not in (FLOAT32, FLOAT64, INT64) or row.remainders:
+        return False
+    cdef Span entries = stored_entries(view, row.index)
+    cdef Py_ssize_t k, n = 0
+    if entries.count > SHORT_LIST:
+        return False
+    for k in range(entries.start, entries.start + entries.count):
+        row.columns[n] = csr_column(view, k)
+        if view.dtype == INT64:
+            row.values[n] = (<const int64_t*>view.values)[k]
+        else:
+            row.values[n] = get(view.values, k, view.dtype)
+        n += row.values[n] != 0
+    row.count = n
+    end_list(row)
+    return True
+
+
 cdef void read(Loader self, Row* row) noexcept nogil:
     cdef const RowView* view = &self.rows.view
     cdef RowView source = view[0], stored = source
@@ -144,12 +171,35 @@ cdef void read(Loader self, Row* row) noexcept nogil:
             columns[k] = csr_column(&source, entries.start + k)
         end_list(row)
         return
+    if not (source.offsets or row.remainders):
+        list_dense(row)
+        return
     for k in range(entries.count):
         value = row.values[n] = row.values[k]
         row.columns[n] = csr_column(&source, entries.start + k) if source.offsets else k
         if row.remainders:
             row.remainders[n] = remainder(&stored, rows.start, entries.start + k, value)
         n += value != 0
+    row.count = n
+    end_list(row)
+
+
+cdef inline void list_dense(Row* row) noexcept nogil:
+    """A row that meets sparse ones is mostly zeros itself, and those are passed over by eights."""
+    cdef double* values = row.values
+    cdef int64_t* columns = row.columns
+    cdef Py_ssize_t start, k, n = 0, width = row.count
+    cdef uint64_t bits, any_bits
+    cdef double value
+    for start from 0 <= start < width by 8:
+        any_bits = start + 8 > width
+        for k in range(0 if any_bits else 8):
+            memcpy(&bits, values + start + k, 8)
+            any_bits |= bits
+        for k in range(start, min(start + 8, width) if any_bits else 0):
+            value = values[k]
+            values[n], columns[n] = value, k
+            n += value != 0
     row.count = n
     end_list(row)
 
@@ -197,7 +247,7 @@ cdef void measure(Loader self, Row* row) noexcept nogil:
     """Find the row's length, after scaling it exactly if its square would leave the range."""
     cdef Py_ssize_t k, width = self.metric.n_columns
     cdef int exponent = 0
-    row.total, row.to_unit = 0, Affine(0, 0, 0)
+    row.total, row.to_unit, row.shift = 0, Affine(0, 0, 0), Affine(0, 0, 1)
     if row.remainders and row.count == width:  # a row with a zero is spread too far to need this
         for k in range(width - 1, -1, -1):
             row.values[k] -= row.values[0]
@@ -252,7 +302,8 @@ cdef void centre(Loader self, Row* row) noexcept nogil:
     # Taking one of its own values first is exact for a row far from zero, and for a constant one.
     cdef Affine shift = Affine(row.values[0], 0, 1)
     cdef Block block = Block(row.values, 0, 1, width)
-    self.kernels.rescale(&shift, &block, row.values, 0)
+    self.kernels.transform(&shift, Frame(NULL, 1, NULL), &block, row.values, 0)
     row.to_unit.pivot, row.to_unit.mean = shift.pivot, self.sum_of(row, False) / width
+    row.shift = Affine(shift.pivot, row.to_unit.mean, 1)
     shift.pivot = row.to_unit.mean
-    self.kernels.rescale(&shift, &block, row.values, 0)
+    self.kernels.transform(&shift, Frame(NULL, 1, NULL), &block, row.values, 0)

@@ -99,13 +99,18 @@ cdef class Matrix(Job):
         if number < self.n_slices - 1:
             return OK
         if self.has_function:
-            self.blocks.kernels.finish(&self.function, block, block)
+            self.apply_function(block[0])
         if self.blocks.kernels != self.target:
             narrowed = self.workers[worker].narrowed
             convert_block(block, FLOAT64, narrowed, self.blocks.y_block, self.target)
             block.values, block.stride = narrowed, self.blocks.y_block
         self.store(block, strip.start, y_rows.start)
         return OK
+
+    cdef void apply_function(self, Block block) noexcept nogil:
+        if block.stride == block.n_columns:  # rows without padding must be taken as one
+            block = Block(block.values, 0, 1, block.n_rows * block.n_columns)
+        self.blocks.kernels.finish(&self.function, &block, &block)
 
     cdef void clear_diagonal(self, Block* block, Py_ssize_t shift) noexcept nogil:
         cdef Py_ssize_t i
@@ -120,12 +125,13 @@ cdef class Matrix(Job):
         cdef Py_ssize_t first = block.n_rows * number // self.n_slices
         block.n_rows = block.n_rows * (number + 1) // self.n_slices - first
         block.values = <char*>block.values + first * block.stride * self.blocks.kernels.itemsize
+        cdef const double* covered = self.blocks.covered
         cdef Suspects suspects
         cdef Py_ssize_t i, j
         find_suspects(&suspects, &block, self.blocks.kernels)
         while next_suspect(&suspects):
             i, j = x_start + first + suspects.i, y_start + suspects.j
-            if j >= i or not self.triangle:
+            if (j >= i or not self.triangle) and not (covered and isnan(covered[i])):
                 settle_suspect(&suspects, self.blocks.scorer.score(worker.desk, i, j))
 
     cdef Destination destination(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:

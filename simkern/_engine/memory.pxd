@@ -16,6 +16,8 @@ cdef enum:
 cdef class Arena:
     cdef void** last_small  # each begins with a pointer to the one before
     cdef list large
+    cdef Py_ssize_t n_used
+    cdef char room[1536]  # for the first pieces, which spares a tiny job most calls to malloc
     cdef void* take(self, Py_ssize_t n_bytes) except NULL
     cdef void* zeros(self, Py_ssize_t n_bytes) except NULL
 

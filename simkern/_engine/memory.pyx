@@ -48,6 +48,10 @@ cdef class Arena:
         cdef Py_ssize_t size = n_bytes + 2 * CACHE_LINE
         cdef void** block
         cdef bint owned = True
+        cdef Py_ssize_t start = self.n_used + (-<size_t>&self.room[self.n_used] & (CACHE_LINE - 1))
+        if 0 <= n_bytes < <Py_ssize_t>sizeof(self.room) - CACHE_LINE - start and not SANITIZED:
+            self.n_used = start + max(n_bytes, 1)
+            return &self.room[start]
         if 0 <= n_bytes < SMALL:
             block = <void**>PyMem_RawMalloc(size)
             if not block:

@@ -8,8 +8,6 @@ from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport Span
 
-import numpy as np
-
 cnp.import_array()
 
 
@@ -95,7 +93,10 @@ def merge_lists(parts, tuple merged, Py_ssize_t n_queries, bint by_part, n_threa
     cdef Merge job = Merge.__new__(Merge)
     cdef Arena arena = Arena()
     cdef Py_ssize_t i
-    cdef list held = [tuple([np.ascontiguousarray(array) for array in part]) for part in parts]
+    cdef list held = [  # contiguous and aligned, which an array from another process may not be
+        tuple([cnp.PyArray_FROM_OF(array, cnp.NPY_ARRAY_IN_ARRAY) for array in part])
+        for part in parts
+    ]
     job.n_parts, job.n_queries, job.merged = len(held), n_queries, as_lists(merged)
     job.parts = <Lists*>arena.take(job.n_parts * sizeof(Lists))
     for i in range(job.n_parts):

@@ -32,12 +32,28 @@ cdef class Metric:
     cdef inline bint is_angular(self) noexcept nogil:
         return self.finish.formula == ANGULAR
 
+    cdef inline bint has_moderate_weights(self) noexcept nogil:
+        return 1e-12 < self.least_weight <= self.most_weight < 1e12
+
     cdef inline bint is_dot(self) noexcept nogil:
         return self.form == PLAIN and self.terms.step == PRODUCT
 
     cdef inline bint is_count(self) noexcept nogil:
         """Whether sums are whole numbers, which carry no rounding error."""
         return self.form == MEMBERSHIP or (self.terms.step == NOT_EQUAL and not self.terms.weights)
+
+    cdef inline bint needs_compensation(self) noexcept nogil:
+        """Whether the scorer's plain sums could leave the contract."""
+        return self.n_columns > (1 << 17) // self.n_sums()
+
+    cdef inline double scorer_error(self) noexcept nogil:
+        """A bound, in the contract's terms."""
+        cdef Py_ssize_t n_added = 0 if self.needs_compensation() else self.n_columns // SCORE_LANES
+        return (n_added + 24) * self.n_sums() * roundoff(False)
+
+    cdef inline int n_sums(self) noexcept nogil:
+        """How many times the error of one sum a distance may have."""
+        return 8 if self.form == CENTRED_UNIT else 2 if self.form == UNIT else 1
 
     cdef inline double distance(self, double total) noexcept nogil:
         """A sum of differences, finished in float64."""

@@ -84,7 +84,7 @@ cdef class Metric:
             return False
         if self.form != PLAIN:
             return True
-        if self.terms.p > 16 or not 1e-12 < self.least_weight <= self.most_weight < 1e12:
+        if self.terms.p > 16 or not self.has_moderate_weights():
             return False
         return max(x.most, y.most) == 0 or (
             largest_term_octaves(self, x, y) + log2(self.least_weight) > -80
@@ -97,11 +97,12 @@ cdef class Metric:
         return octaves + sum_octaves > (127 if single else 1023)
 
     cdef bint stays_in_range(self, Rows x, Rows y) noexcept:
-        """Whether every unweighted sum in float64 is one that the scorer takes as it comes."""
+        """Whether every sum in float64 is one that the scorer takes as it comes."""
         cdef double most = max(x.most, y.most), least = min(x.least, y.least)
         if self.is_angular():
             return 1e-49 < least and most * most * self.n_columns < 1e99
-        if self.is_norm() and not self.terms.p * (log2(least) - 53) > -900:
+        cdef double spread = log2(max(self.most_weight, 1) / min(self.least_weight, 1))
+        if self.is_norm() and not self.terms.p * (log2(least) - 53) - spread > -900:
             return False
         return self.terms.step == NOT_EQUAL or not self.may_overflow(x, y, False)
 

@@ -63,9 +63,10 @@ cdef inline void select(Item* items, Py_ssize_t n, Py_ssize_t rank) noexcept nog
             items, n, rank = items + place + 1, n - place - 1, rank - place - 1
 
 
-cdef inline void insert(Candidate* items, Py_ssize_t n, Candidate item) noexcept nogil:
-    """Add an item to n that are in order."""
+cdef inline Py_ssize_t insert(Candidate* items, Py_ssize_t n, Candidate item) noexcept nogil:
+    """Add an item to n that are in order, and return its place."""
     while n and precedes(&item, &items[n - 1]):
         items[n] = items[n - 1]
         n -= 1
     items[n] = item
+    return n

@@ -22,8 +22,8 @@ cdef inline Bins fit_bins(const Candidate* items, Py_ssize_t n, Py_ssize_t n_bin
     cdef Py_ssize_t i
     for i in range(n):
         high = max(high, items[i].upper)
-        if items[i].upper > -INFINITY:
-            low = min(low, items[i].upper)
+        if -INFINITY < items[i].upper < low:
+            low = items[i].upper
     return Bins(low, (n_bins - 0.5) / (high - low) if 1e-290 < high - low < INFINITY else 0)
 
 
@@ -63,19 +63,32 @@ cdef void quicksort(Candidate* items, Py_ssize_t n) noexcept nogil:
         insert(items, place, items[place])
 
 
+cdef bint is_soon_sorted(Candidate* items, Py_ssize_t n) noexcept nogil:
+    """Sort by insertion while that takes few moves, as it does for ties that came in order."""
+    cdef Py_ssize_t i, n_moves = 0
+    for i in range(1, n):
+        if precedes(&items[i], &items[i - 1]):
+            n_moves += i - insert(items, i, items[i])
+            if n_moves > 4 * i:
+                return False
+    return True
+
+
 cdef void sort(Candidate* items, Py_ssize_t n, Buffer* scratch) noexcept nogil:
-    cdef Py_ssize_t i, place, start = 0, n_bins = 2 * n
+    cdef Py_ssize_t i, place, start = 0, n_bins = (4 if n < 4096 else 2) * n
     cdef Bins bins = fit_bins(items, n, n_bins) if FEW < n < 1 << 30 else Bins(0, 0)
     if not bins.scale or not reserve(scratch, n * sizeof(Candidate) + n_bins * sizeof(uint32_t)):
-        quicksort(items, n)
+        if not is_soon_sorted(items, n):
+            quicksort(items, n)
         return
     cdef Candidate* dealt = <Candidate*>scratch.data
     cdef uint32_t* ends = <uint32_t*>memset(dealt + n, 0, n_bins * sizeof(uint32_t))
     cdef uint32_t fullest = 0
     for i in range(n):
-        ends[bin_of(bins, &items[i])] += 1
+        place = bin_of(bins, &items[i])
+        ends[place] += 1
+        fullest = max(fullest, ends[place])
     for i in range(n_bins):
-        fullest = max(fullest, ends[i])
         ends[i], start = start, start + ends[i]
     for i in range(n):
         place = bin_of(bins, &items[i])
@@ -83,7 +96,7 @@ cdef void sort(Candidate* items, Py_ssize_t n, Buffer* scratch) noexcept nogil:
         ends[place] += 1
     start = 0
     for i in range(n_bins if fullest > FEW else 0):
-        if ends[i] - start > FEW:
+        if ends[i] - start > FEW and not is_soon_sorted(dealt + start, ends[i] - start):
             quicksort(dealt + start, ends[i] - start)
         start = ends[i]
     for i in range(n):

@@ -7,16 +7,19 @@ subtraction cancels for close rows, which therefore become suspects.
 from libc.string cimport memset
 
 from simkern._engine.blocks cimport Scores
-from simkern._engine.memory cimport clamp
+from simkern._engine.loader cimport Loader, Row
+from simkern._engine.memory cimport Arena, clamp
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, roundoff
 from simkern._engine.postings cimport (
-    STRIP_ROWS, Entry, FloatPostings, Listing, build_postings, free_listing, list_rows
+    N_FLAGS, STRIP_ROWS, Entry, FloatPostings, Listing, PostingBlock, even_block_rows,
+    free_listing, list_rows,
 )
 from simkern._engine.scorer cimport Desk
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.tables cimport *
 
 cdef enum:
+    BLOCK_ROWS = 4096  # whose sums fit the L1 cache
     SKEW = 32  # keeps rows of sums out of each other's cache sets
     RUN = 512  # entries of a row that are summed without compensation
 
@@ -39,8 +42,8 @@ cdef double sum_error(Metric metric, Py_ssize_t n_terms, bint single) noexcept n
     # Rows that are not centred are up to sqrt(2) times as long as they would be if they were.
     if metric.form == CENTRED_UNIT:
         n_roundings *= 3
-    # The sizes and the scorer add up to 256 terms in a lane.
-    return n_roundings * roundoff(single) + 264 * roundoff(False)
+    # The sizes of a p-norm add up to 256 terms in a lane.
+    return n_roundings * roundoff(single) + 264 * roundoff(False) + metric.scorer_error()
 
 
 cdef double overlap_pair_cost(Metric metric, Rows x, Rows y) noexcept:
@@ -77,7 +80,7 @@ cdef class Overlaps(Blocks):
         return worker
 
     cdef void sum_strip(
-        self, Worker* worker, Py_ssize_t first, Py_ssize_t block, const Block* sums
+        self, Worker* worker, Py_ssize_t first, const PostingBlock* block, const Block* sums
     ) noexcept nogil:
         """What some rows of the listing share with each row of a block."""
         cdef const Py_ssize_t* ends = <const Py_ssize_t*>worker.x.ends.data + first
@@ -95,7 +98,8 @@ cdef class Overlaps(Blocks):
         self.kernels.overlap_dense(&self.terms, shared, sums)
         for i in range(sums.n_rows):
             row = <double*>sums.values + i * sums.stride
-            self.kernels.overlap(&self.terms, &shared[i], NULL, row, NULL, NULL)
+            if shared[i].n_sparse:
+                self.kernels.overlap(&self.terms, &shared[i], NULL, row, NULL, NULL)
             if ends[i + 1] - ends[i] > RUN:
                 memset(carries, 0, self.y_block * sizeof(double))
             for start from ends[i] + RUN <= start < ends[i + 1] by RUN:
@@ -115,7 +119,7 @@ cdef class Overlaps(Blocks):
         cdef Finish finish = self.finish
         if list_rows(self.scorer, worker.desk, True, x_block, &worker.x) != OK:
             return OUT_OF_MEMORY
-        self.sum_strip(worker, first, y_block.start // self.y_block, &sums)
+        self.sum_strip(worker, first, &self.postings.blocks[y_block.start // self.y_block], &sums)
         cdef const double* x_sizes = <const double*>worker.x.sizes.data + first
         cdef const double* y_sizes = self.postings.sizes + y_block.start
         if self.metric.form == MEMBERSHIP or self.metric.terms.step != PRODUCT:
@@ -125,16 +129,36 @@ cdef class Overlaps(Blocks):
         return OK
 
 
+cdef const char* flag_columns(Loader loader, Arena arena) except NULL:
+    """Those of a small X, which are the only ones that need postings."""
+    cdef char* flags = <char*>arena.zeros(N_FLAGS)
+    cdef Py_ssize_t i, k
+    cdef Row row
+    loader.allocate(&row)
+    for i in range(loader.rows.view.n_rows):
+        loader.load(i, &row)
+        for k in range(row.count):
+            flags[row.columns[k] & N_FLAGS - 1] = True
+    return flags
+
+
 cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
     cdef Overlaps overlaps = Overlaps.__new__(Overlaps)
     overlaps.bind(metric, x, y, True)
-    overlaps.postings = build_postings(metric, y, False, n_threads)
+    overlaps.postings = FloatPostings.__new__(FloatPostings)
+    if 4 * x.n_stored < min(y.n_stored, 4 * N_FLAGS):
+        overlaps.postings.wanted = flag_columns(overlaps.scorer.x, overlaps.arena)
+    # Blocks decide which columns are dense, and so the roundings: threads must not change them.
+    block_rows = even_block_rows(y, BLOCK_ROWS, MAX_PANEL_ROWS, 4)
+    overlaps.postings.build_in(metric, y, False, block_rows, n_threads)
     overlaps.kernels, overlaps.finish = overlaps.postings.kernels, metric.finish
     overlaps.terms = shared_terms(metric, &overlaps.finish.scale)
     overlaps.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)
     overlaps.x_strip = STRIP_ROWS
     overlaps.y_block = overlaps.postings.block_rows
-    overlaps.pair_cost = 1 + overlap_pair_cost(metric, x, y)
+    overlaps.pair_cost = 1 + overlap_pair_cost(metric, x, y) + (
+        (20 + x.mean_entries()) / max(y.view.n_rows, 1)  # for listing X
+    )
 
     cdef double error = sum_error(metric, min(y.longest_row + 1, <Py_ssize_t>RUN), False)
     overlaps.finish.checked = not metric.is_count()
@@ -142,5 +166,6 @@ cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
         overlaps.finish.floor = 2 * error
     elif overlaps.finish.checked:
         overlaps.finish.floor = metric.underflow_floor(x, y, False)
+        error -= metric.scorer_error()  # which matters only beside the scorer's own distances
         overlaps.finish.slack = error / (metric.total_tolerance(False) - error)
     return overlaps

@@ -6,6 +6,7 @@ from simkern._kernels.tables cimport *
 
 cdef enum:
     STAGE_ROWS = 16  # rows on their way into a panel
+    MOST_SUMMED_COLUMNS = 1 << 18  # whose squares need no compensation when summed in segments
 
 
 # What one worker holds of a packer's rows.
@@ -13,7 +14,8 @@ cdef struct Packing:
     Span rows
     void* storage
     Affine* affines
-    double* lengths  # squared, of the converted rows; NULL unless they are reframed or centred
+    double* lengths  # squared, of the converted rows; NULL unless they are centred
+    Py_ssize_t n_measured  # columns; rows that are centred are converted all together
     double* wide_rows
     Row loaded
 
@@ -47,4 +49,3 @@ cdef class Packer:
 
 
 cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_columns)
-cdef Rows on_unit_sphere(Rows rows, n_threads)

@@ -1,30 +1,25 @@
 """Brings rows of any input into the precision and layout that a tile reads."""
 
-cimport numpy as cnp
-from libc.math cimport NAN, cos, sin, sqrt
+from libc.math cimport NAN, sqrt
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.loader cimport needs_no_scaling
-from simkern._engine.memory cimport CACHE_LINE, ceil_div, clamp, prefetch_line
+from simkern._engine.memory cimport CACHE_LINE, clamp, prefetch_to_l2
 from simkern._engine.metric cimport UNIT
-from simkern._engine.rows cimport is_column_major, put, span_of
-from simkern._engine.sphere cimport cosine, sine
-from simkern._engine.tasks cimport OK, Job, Status, count_workers
-
-import numpy as np
-
-cnp.import_array()
+from simkern._engine.rows cimport is_column_major, put
 
 cdef enum:
-    MOST_SUMMED_COLUMNS = 1 << 18  # whose squares need no compensation when summed in segments
+    TURNED_COLUMNS = 32
+    MOST_WIDENED = 4 * STAGE_ROWS
 
 
 cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_columns):
     cdef Packer packer = Packer.__new__(Packer)
     cdef Py_ssize_t size = lanes.itemsize
     packer.rows, packer.lanes, packer.wide = rows, lanes, float_kernels(False)
-    packer.arena, packer.frame = Arena.__new__(Arena), Frame(NULL, 1)
+    packer.arena, packer.frame = Arena.__new__(Arena), Frame(NULL, 1, NULL)
     packer.depth = clamp(rows.view.n_columns, 1, most_columns)
     # Rows a multiple of 1 KB apart would compete for the same cache sets.
     packer.stride = packer.depth + (16 if packer.depth * size % 1024 == 0 else 0)
@@ -32,13 +27,15 @@ cdef Packer make_packer(Rows rows, const FloatKernels* lanes, Py_ssize_t most_co
         not rows.view.offsets and rows.view.dtype == lanes.dtype and rows.view.column_stride == size
     )
     # Columns that lie apart are read for many rows at once, so that each cache line is read once.
-    packer.n_widened = STAGE_ROWS if is_column_major(rows) else clamp(1024 // packer.depth, 1, 64)
+    packer.n_widened = (
+        STAGE_ROWS if is_column_major(rows) else clamp(1024 // packer.depth, 1, MOST_WIDENED)
+    )
     return packer
 
 
 cdef class Packer:
     """Converts up to `depth` columns at a time. Rows that are normalised or reframed pass through
-    float64. Those that are reframed or centred have their squared lengths recorded. All others are
+    float64. Those that are centred have their squared lengths recorded. All others are
     only copied, or not even that.
     """
 
@@ -49,11 +46,12 @@ cdef class Packer:
         self.frame, self.transforms, self.in_place = frame, True, False
 
     cdef int recentre(self, const double* centre) except -1:
-        """For rows that the lanes hold exactly, and so need not pass through float64."""
+        """For rows that the lanes hold exactly, and so need not pass through float64. A NULL
+        centre is the origin."""
         cdef Py_ssize_t k, width = self.rows.view.n_columns
         self.centre = <char*>self.arena.zeros((width + MAX_PANEL_ROWS) * self.lanes.itemsize)
         self.at_origin = True
-        for k in range(width):
+        for k in range(width if centre else 0):
             put(self.centre, k, centre[k], self.lanes.dtype)
             self.at_origin &= centre[k] == 0
         return 0
@@ -77,7 +75,7 @@ cdef class Packer:
         if self.loader is not None:
             packing.affines = <Affine*>self.arena.take(n_taken * sizeof(Affine))
             self.loader.allocate(&packing.loaded)
-        if self.centre or (self.transforms and (self.loader is None or self.frame.centre)):
+        if self.centre:
             packing.lengths = <double*>self.arena.take(n_taken * sizeof(double))
         return packing
 
@@ -86,64 +84,93 @@ cdef class Packer:
         cdef Py_ssize_t i
         if packing.rows.start == rows.start and packing.rows.count == rows.count:
             return False
-        packing.rows = rows
+        packing.rows, packing.n_measured = rows, 0
         for i from 0 <= i < (0 if self.loader is None else rows.count) by self.n_widened:
             find_affines(self, packing, Span(rows.start + i, min(self.n_widened, rows.count - i)))
         return True
 
     cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil:
         """Some of the rows taken, valid until the next call. Columns must come in order."""
-        cdef const RowView* view = &self.rows.view
         cdef Py_ssize_t i, place, size = self.lanes.itemsize
-        cdef Block block = Block(packing.storage, self.stride, rows.count, columns.count)
-        cdef Block wide
+        cdef Block wide, block = Block(packing.storage, self.stride, rows.count, columns.count)
+        cdef Frame frame = self.frame
+        cdef const Affine* affines
         cdef Span some
         cdef char* out
-        if self.in_place:
-            block.values = <char*>view.values + rows.start * view.row_stride + columns.start * size
-            block.stride = view.row_stride // size
-        elif not self.transforms:
-            self.lanes.gather(view, rows, columns, block.values, block.stride)
         if not self.transforms:
+            block = plain_rows(self, packing, rows, columns)
             if self.centre:
                 return centred(self, packing, block, rows.start, columns.start)
             return block
+        if frame.centre:
+            frame.centre += columns.start
+        if frame.stretches:
+            frame.stretches += columns.start
         for i from 0 <= i < rows.count by self.n_widened:
             some = Span(rows.start + i, min(self.n_widened, rows.count - i))
             wide, place = widen(self, packing, some, columns), some.start - packing.rows.start
             out = <char*>block.values + i * self.stride * size
-            if packing.lengths:
-                move_to_frame(self, packing, place, &wide, columns.start, out)
-            else:
-                self.lanes.rescale(packing.affines + place, &wide, out, self.stride)
+            affines = packing.affines + place if packing.affines else NULL
+            self.lanes.transform(affines, frame, &wide, out, self.stride)
         return block
 
     cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil:
         """Write all the rows taken as panels. The packing needs room to convert STAGE_ROWS."""
-        cdef Py_ssize_t panel_rows = self.lanes.panel_rows, size = self.lanes.itemsize, start, place
-        cdef Py_ssize_t n_staged = min(panel_rows, <Py_ssize_t>STAGE_ROWS)
-        cdef Py_ssize_t n_bytes
-        cdef bint in_place
-        cdef Span rows = packing.rows
-        cdef Block staged
-        if not (self.transforms or self.centre) and is_column_major(self.rows):
-            for start from 0 <= start < rows.count by panel_rows:
-                self.lanes.gather_columns(
-                    &self.rows.view, Span(rows.start + start, min(panel_rows, rows.count - start)),
-                    columns, <char*>panels + start * columns.count * size, panel_rows,
-                )
-            return
-        for start from 0 <= start < rows.count by n_staged:
-            staged = self.convert(
-                packing, Span(rows.start + start, min(n_staged, rows.count - start)), columns
-            )
-            n_bytes, in_place = n_staged * staged.stride * size, staged.values != packing.storage
-            # The CPU does not foresee reads that go across short rows.
-            if in_place and n_bytes <= 16 << 10 and start + 3 * n_staged <= rows.count:
-                for place from 0 <= place < n_bytes by CACHE_LINE:
-                    prefetch_line(<char*>staged.values + 2 * n_bytes + place)
-            place = (start - start % panel_rows) * staged.n_columns + start % panel_rows
-            self.lanes.transpose(&staged, <char*>panels + place * size, panel_rows)
+        cdef Py_ssize_t start, panel_rows = self.lanes.panel_rows, size = self.lanes.itemsize
+        cdef const char* centre = NULL if self.at_origin else self.centre + columns.start * size
+        cdef char* panel
+        cdef Span rows
+        for start from 0 <= start < packing.rows.count by panel_rows:
+            rows = Span(packing.rows.start + start, min(panel_rows, packing.rows.count - start))
+            panel = <char*>panels + start * (columns.count + 2 * (self.integers != NULL)) * size
+            if not (self.transforms or self.integers) and is_column_major(self.rows):
+                self.lanes.gather_columns(&self.rows.view, rows, columns, panel, panel_rows)
+            else:
+                turn_rows(self, packing, rows, columns, panel)
+            if self.centre and not self.integers:
+                if not columns.start:
+                    memset(packing.lengths + start, 0, panel_rows * sizeof(double))
+                self.lanes.recentre_panel(panel, centre, columns.count, packing.lengths + start)
+
+
+cdef inline Block plain_rows(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:
+    cdef const RowView* view = &self.rows.view
+    cdef Py_ssize_t size = self.lanes.itemsize
+    cdef Block block = Block(packing.storage, self.stride, rows.count, columns.count)
+    if self.in_place:
+        block.values = <char*>view.values + rows.start * view.row_stride + columns.start * size
+        block.stride = view.row_stride // size
+    else:
+        self.lanes.gather(view, rows, columns, block.values, block.stride)
+    return block
+
+
+cdef inline void turn_rows(
+    Packer self, Packing* packing, Span rows, Span columns, char* panel
+) noexcept nogil:
+    cdef Py_ssize_t size = self.lanes.itemsize, panel_rows = self.lanes.panel_rows
+    cdef Py_ssize_t n_ahead = STAGE_ROWS * (4 if columns.count < 64 else 1)
+    cdef Py_ssize_t start, first, place, stride, i, k, n
+    cdef Block staged, piece
+    cdef bint ahead
+    cdef Span some
+    for start from 0 <= start < rows.count by STAGE_ROWS:
+        some = Span(rows.start + start, min(<Py_ssize_t>STAGE_ROWS, rows.count - start))
+        if self.transforms or self.integers:
+            staged = self.convert(packing, some, columns)
+        else:
+            staged = plain_rows(self, packing, some, columns)
+        n, stride = staged.n_columns, staged.stride * size
+        ahead = staged.values != packing.storage
+        staged.n_columns = min(n, <Py_ssize_t>TURNED_COLUMNS) if ahead else n
+        # The CPU foresees no reads that go across rows, and takes hints best a few at a time.
+        for k from 0 <= k < n by staged.n_columns:
+            piece, first = staged, min(k, n - staged.n_columns)
+            piece.values = <char*>staged.values + first * size
+            for i in range(STAGE_ROWS if ahead else 0):
+                for place from 0 <= place < piece.n_columns * size by CACHE_LINE:
+                    prefetch_to_l2(<char*>piece.values + (n_ahead + i) * stride + place)
+            self.lanes.transpose(&piece, panel + (first * panel_rows + start) * size, panel_rows)
 
 
 cdef inline Block widen(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:
@@ -161,23 +188,39 @@ cdef void find_affines(Packer self, Packing* packing, Span rows) noexcept nogil:
     """What brings these rows to length 1. The loader is left those that need care."""
     cdef Affine* affines = packing.affines + rows.start - packing.rows.start
     cdef Py_ssize_t i, start, width = self.rows.view.n_columns
-    cdef Terms products = Terms(PRODUCT, 1, NULL)
-    cdef bint plain = self.loader.metric.form == UNIT and width <= MOST_SUMMED_COLUMNS
+    cdef bint centres = self.loader.metric.form != UNIT
+    cdef double sums[MOST_WIDENED][2]
     cdef const double* row
+    cdef double shift
     cdef Block wide
     for i in range(rows.count):
-        affines[i] = Affine(0, 0, 0)
-    for start from 0 <= start < (width if plain else 0) by self.depth:
+        affines[i], sums[i][0], sums[i][1] = Affine(0, 0, 0), 0, 0
+    for start from 0 <= start < (width if width <= MOST_SUMMED_COLUMNS else 0) by self.depth:
         wide = widen(self, packing, rows, Span(start, min(self.depth, width - start)))
+        for i in range(rows.count if centres and not start else 0):
+            affines[i] = rough_centre(self, <const double*>wide.values + i * wide.stride, wide)
         for i in range(rows.count):
             row = <const double*>wide.values + i * wide.stride
-            affines[i].scale += self.wide.reduce(&products, row, row, wide.n_columns, False)
+            self.wide.moments(row, wide.n_columns, &affines[i], sums[i])
     for i in range(rows.count):
-        if needs_no_scaling(affines[i].scale):
-            affines[i].scale = 1 / sqrt(affines[i].scale)
+        shift = centres * sums[i][0] / width
+        # The squares about the true mean cancel little if the rough one was close to it.
+        if needs_no_scaling(sums[i][1]) and 8 * shift * sums[i][0] < sums[i][1]:
+            affines[i].mean += shift
+            affines[i].scale = 1 / sqrt(sums[i][1] - shift * sums[i][0])
         else:
             self.loader.load(rows.start + i, &packing.loaded)
             affines[i] = packing.loaded.to_unit
+
+
+cdef inline Affine rough_centre(Packer self, const double* row, Block wide) noexcept nogil:
+    """Taking one of its own values first is exact for a row far from zero."""
+    cdef Affine centre = Affine(row[0], 0, 0)
+    cdef double sums[2]
+    sums[0] = sums[1] = 0
+    self.wide.moments(row, wide.n_columns, &centre, sums)
+    centre.mean = sums[0] / wide.n_columns
+    return centre
 
 
 cdef Block centred(
@@ -188,6 +231,9 @@ cdef Block centred(
     cdef const char* centre = NULL if self.at_origin else self.centre + first_column * size
     cdef const char* row
     cdef char* out = NULL
+    if not centre and first_column < packing.n_measured:
+        return source
+    packing.n_measured = first_column + n
     for i in range(source.n_rows):
         row = <const char*>source.values + i * source.stride * size
         if centre:
@@ -204,60 +250,3 @@ cdef Block centred(
     if not centre:
         return source
     return Block(packing.storage, self.stride, source.n_rows, n + 2 * (self.integers != NULL))
-
-
-cdef void move_to_frame(
-    Packer self, Packing* packing, Py_ssize_t place, const Block* wide, Py_ssize_t first_column,
-    char* out,
-) noexcept nogil:
-    cdef Frame frame = self.frame
-    cdef Affine affine = Affine(0, 0, 1)
-    cdef double* lengths = packing.lengths + place
-    cdef const double* row
-    cdef Py_ssize_t i
-    if frame.centre:
-        frame.centre += first_column
-    for i in range(wide.n_rows):
-        row = <const double*>wide.values + i * wide.stride
-        if packing.affines:
-            affine = packing.affines[place + i]
-        lengths[i] = self.lanes.transform(&affine, frame, row, wide.n_columns, out) + (
-            lengths[i] if first_column else 0
-        )
-        out += self.stride * self.lanes.itemsize
-
-
-cdef enum:
-    POINTS_PER_TASK = 1024
-
-
-cdef class Projection(Job):
-    cdef RowView view
-    cdef const FloatKernels* kernels
-    cdef double* points
-
-    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef double angles[POINTS_PER_TASK][2]
-        cdef Span rows = span_of(task, POINTS_PER_TASK, self.view.n_rows)
-        cdef double latitude, longitude, radius
-        cdef double* point
-        cdef Py_ssize_t i
-        self.kernels.gather(&self.view, rows, Span(0, 2), angles, 2)
-        for i in range(rows.count):
-            latitude, longitude = angles[i][0], angles[i][1]
-            point, radius = self.points + 3 * (rows.start + i), cosine(latitude)
-            point[0], point[1] = radius * cos(longitude), radius * sin(longitude)
-            point[2] = sine(latitude)
-        return OK
-
-
-cdef Rows on_unit_sphere(Rows rows, n_threads):
-    """Latitudes and longitudes as points in space."""
-    cdef cnp.ndarray points = np.empty((rows.view.n_rows, 3))
-    cdef Projection job = Projection.__new__(Projection)
-    job.view, job.kernels = rows.view, float_kernels(False)
-    job.points = <double*>cnp.PyArray_DATA(points)
-    job.n_tasks = ceil_div(rows.view.n_rows, POINTS_PER_TASK)
-    job.n_workers = count_workers(n_threads, 25.0 * rows.view.n_rows)
-    job.run()
-    return Rows.dense(points)

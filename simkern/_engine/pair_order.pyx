@@ -1,4 +1,8 @@
-"""Puts pairs in order: a counting sort by the left row, then a sort within each row."""
+"""Puts pairs in order: a counting sort into groups by the left row, then a sort of each group.
+
+A group spans 2**shift left rows, so that there are no more groups than pairs. A pair's key is the
+rest of its left row, then its right row, then in 32 - shift bits its place in its group.
+"""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -21,8 +25,9 @@ cdef enum:
 
 
 cdef class Grouping(Job):
-    """Runs on one thread. A pair's key is its right row, then its place among its left row's."""
+    """Runs on one thread."""
 
+    cdef int shift
     cdef const Pair* pairs
     cdef Py_ssize_t n_pairs
     cdef const int64_t* offsets
@@ -32,43 +37,51 @@ cdef class Grouping(Job):
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Span part = span_of(task, PAIRS_PER_TASK, self.n_pairs)
-        cdef Py_ssize_t k, place
+        cdef Py_ssize_t k, group, place
+        cdef uint64_t rest
         cdef Pair pair
         for k in range(part.start, part.start + part.count):
             pair = self.pairs[k]
-            place = self.n_placed[pair.left]
-            self.n_placed[pair.left] += 1
-            self.keys[self.offsets[pair.left] + place] = <uint64_t>pair.right << 32 | place
-            self.similarities[self.offsets[pair.left] + place] = pair.similarity
+            group = pair.left >> self.shift
+            rest, place = pair.left - (group << self.shift), self.n_placed[group]
+            self.n_placed[group] += 1
+            self.keys[self.offsets[group] + place] = (
+                (rest << 31 | pair.right) << (32 - self.shift) | place
+            )
+            self.similarities[self.offsets[group] + place] = pair.similarity
         return OK
 
 
 cdef class Ordering(SetsJob):
     """Its sets are the keys, each of which it turns into its right row."""
 
+    cdef int shift
     cdef Sort sort
     cdef const double* grouped
     cdef int64_t* left
     cdef double* similarities
 
-    cdef Status visit(self, int worker, Span rows) noexcept nogil:
+    cdef Status visit(self, int worker, Span groups) noexcept nogil:
         cdef uint64_t* keys = <uint64_t*>self.sets.view.members
-        cdef Py_ssize_t row, k
+        cdef int place_bits = 32 - self.shift
+        cdef Py_ssize_t group, k
         cdef Span span
-        for row in range(rows.start, rows.start + rows.count):
-            span = members_of(&self.sets.view, row)
+        for group in range(groups.start, groups.start + groups.count):
+            span = members_of(&self.sets.view, group)
             if span.count > 1:
                 self.sort(keys + span.start, span.count, NULL)
             for k in range(span.start, span.start + span.count):
-                self.similarities[k] = self.grouped[span.start + (keys[k] & 0xffffffffULL)]
-                self.left[k], keys[k] = row, keys[k] >> 32
+                self.similarities[k] = self.grouped[span.start + keys[k] % (1ULL << place_bits)]
+                self.left[k] = group << self.shift | keys[k] >> place_bits >> 31
+                keys[k] = keys[k] >> place_bits & 0x7fffffff
         return OK
 
 
 def order_pairs(cnp.ndarray pairs, n_threads):
     """Contiguous `PAIR` records as three columns, in order of left and then right."""
     cdef Py_ssize_t n = len(pairs)
-    cdef cnp.ndarray counts = np.bincount(pairs["left"]).astype(np.int64, copy=False)
+    cdef int shift = (int(pairs["left"].max(initial=0)) // (n or 1)).bit_length()
+    cdef cnp.ndarray counts = np.bincount(pairs["left"] >> shift).astype(np.int64, copy=False)
     cdef cnp.ndarray offsets = np.zeros(len(counts) + 1, np.int64)
     cdef cnp.ndarray keys = np.empty(n, np.int64), grouped = np.empty(n)
     np.cumsum(counts, out=offsets[1:])
@@ -81,11 +94,12 @@ def order_pairs(cnp.ndarray pairs, n_threads):
     grouping.keys = <uint64_t*>cnp.PyArray_DATA(keys)
     grouping.similarities = <double*>cnp.PyArray_DATA(grouped)
     grouping.n_tasks, grouping.n_workers = ceil_div(n, PAIRS_PER_TASK), 1
+    grouping.shift = shift
     grouping.run()
 
     cdef cnp.ndarray left = np.empty(n, np.int64), similarities = np.empty(n)
     cdef Ordering job = Ordering.__new__(Ordering)
-    job.sort, job.grouped = numpy_sort(keys.dtype), grouping.similarities
+    job.shift, job.sort, job.grouped = shift, numpy_sort(keys.dtype), grouping.similarities
     job.left = <int64_t*>cnp.PyArray_DATA(left)
     job.similarities = <double*>cnp.PyArray_DATA(similarities)
     job.plan(Sets(offsets, keys), 2, 10, n_threads)

@@ -55,7 +55,11 @@ cdef class PanelScreen(Screen):
     cdef int bind(self, Metric metric, Panels panels, Step step) except -1
     cdef int equip(self, Worker* worker) except -1
     cdef void take(self, Worker* worker, Span queries) noexcept nogil
-    cdef void seed(self, Worker* worker, Collector collector) noexcept nogil
+    cdef bint take_if_new(self, Worker* worker, Span queries) noexcept nogil
+    cdef void seed(self, Worker* worker, Collector collector, Span strip, Span rows) noexcept nogil
+    cdef void sift(
+        self, Worker* worker, Collector collector, Span strip, Span rest, Py_ssize_t stop
+    ) noexcept nogil
     cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil
     cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil
     cdef double mirror_term(self, Py_ssize_t position, double limit) noexcept nogil

@@ -6,11 +6,10 @@ from simkern._engine.collector cimport (
     Slot, admits, are_concluded, doubts_exceed, is_closed, limit_to_aim_at, offer
 )
 from simkern._engine.memory cimport ceil_div, clamp
-from simkern._engine.metric cimport MEMBERSHIP
 from simkern._engine.rows cimport span_of
 from simkern._engine.screen cimport aim_at_counts, distance_of_counts
 from simkern._engine.tasks cimport OK, Status
-from simkern._engine.words cimport Words, as_bits
+from simkern._engine.words cimport Words, as_bits, count_scale
 
 cdef enum:
     Y_BLOCK_BYTES = 256 << 10  # for the L2 cache
@@ -26,7 +25,7 @@ cdef class PanelScreen(Screen):
         self.metric, self.panels, self.kernels = metric, panels, panels.floats
         self.step, self.arena = step, Arena()
         self.y_block = MAX_PANEL_ROWS * clamp(n_rows // MAX_PANEL_ROWS, 1, 8)
-        self.x_block = clamp(2 * n_rows, 48, 512)
+        self.x_block, self.least_x_block = clamp(2 * n_rows, 48, 512), 120
         return 0
 
     cdef int allocate(self, int n_workers) except -1:
@@ -51,40 +50,54 @@ cdef class PanelScreen(Screen):
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
         """Set the worker's `job.x` and `queries`."""
 
-    cdef void seed(self, Worker* worker, Collector collector) noexcept nogil:
-        """Give the slots of newly taken queries first limits, if there is a cheap way to."""
+    cdef bint take_if_new(self, Worker* worker, Span queries) noexcept nogil:
+        cdef Py_ssize_t i
+        if worker.rows.start == queries.start and worker.rows.count == queries.count:
+            return False
+        worker.rows = queries
+        self.take(worker, queries)
+        for i in range(queries.count):
+            worker.queries[i].limit = NAN
+        return True
+
+    cdef void seed(self, Worker* worker, Collector collector, Span strip, Span rows) noexcept nogil:
+        """Give new queries first limits from the rows that they are about to meet, if there is a
+        cheap way to. It may leave their sums in `job.known`."""
 
     cdef Status scan(self, int index, Span queries, Span rows, Collector collector) noexcept nogil:
         cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t i, n_begun, start, stop = rows.start + rows.count
-        cdef Py_ssize_t height = self.kernels.tile_rows
-        cdef Span strip, rest
-        if worker.rows.start != queries.start or worker.rows.count != queries.count:
-            worker.rows = queries
-            self.take(worker, queries)
-            for i in range(queries.count):
-                worker.queries[i].limit = NAN
-            self.seed(worker, collector)
+        cdef Py_ssize_t i, n_begun, stop = rows.start + rows.count, height = self.kernels.tile_rows
+        cdef bint are_new = self.take_if_new(worker, queries)
+        cdef Span block = Span(rows.start, min(self.y_block + are_new * self.lead, rows.count))
+        cdef Span strip
         worker.job.mirrored = collector.mirror != NULL
         if collector.mirror:
             self.aim_mirror(worker, <Collector>collector.mirror, rows)
-        for start from rows.start <= start < stop by self.y_block:
+        while block.count > 0:
             for i in range(ceil_div(queries.count, height)):
-                strip = span_of(i, height, queries.count)
-                rest = Span(start, min(self.y_block, stop - start))
-                while rest.count > 0 and not are_concluded(collector, strip):
-                    self.aim_meshes(worker, collector, strip, rest.start)
-                    worker.n_hits += self.panels.kernels.screen(
-                        &worker.job, strip, &rest, worker.hits + worker.n_hits
-                    )
-                    if worker.n_hits >= HIT_BATCH:
-                        self.offer_hits(worker, collector, stop)
-                n_begun = strip.start + 24 if start == rows.start else queries.count
+                strip, worker.job.known.values = span_of(i, height, queries.count), NULL
+                if are_new and block.start == rows.start:
+                    self.seed(worker, collector, strip, block)
+                self.sift(worker, collector, strip, block, stop)
+                n_begun = strip.start + 24 if block.start == rows.start else queries.count
                 if doubts_exceed(collector, collector.doubts_allowed * n_begun):
                     collector.abandoned, worker.n_hits, worker.rows.count = True, 0, 0
                     return OK
             self.offer_hits(worker, collector, stop)
+            block.start += block.count
+            block.count = min(self.y_block, stop - block.start)
         return OK
+
+    cdef void sift(
+        self, Worker* worker, Collector collector, Span strip, Span rest, Py_ssize_t stop
+    ) noexcept nogil:
+        while rest.count > 0 and not are_concluded(collector, strip):
+            self.aim_meshes(worker, collector, strip, rest.start)
+            worker.n_hits += self.panels.kernels.screen(
+                &worker.job, strip, &rest, worker.hits + worker.n_hits
+            )
+            if worker.n_hits >= HIT_BATCH:
+                self.offer_hits(worker, collector, stop)
 
     cdef void aim_meshes(
         self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
@@ -185,6 +198,6 @@ cdef class BitScreen(PanelScreen):
 cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads):
     cdef BitScreen screen = BitScreen.__new__(BitScreen)
     screen.bind(metric, panels, COMMON_BITS)
-    screen.bits, screen.factor = as_bits(x, n_threads), 1 if metric.form == MEMBERSHIP else 2
+    screen.bits, screen.factor = as_bits(x, n_threads), -count_scale(metric)
     screen.pair_cost = 0.1 + 0.5 * panels.n_words / panels.floats.n_lanes
     return screen

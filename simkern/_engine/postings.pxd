@@ -14,6 +14,7 @@ cdef enum:
     MOST_ROW_ENTRIES = 1 << 22  # so that 32 bits address a block's postings
     DENSE = 0x7fffffff
     NO_KEY = -1
+    N_FLAGS = 1 << 15
 
 
 cdef struct Entry:
@@ -28,6 +29,14 @@ cdef struct Listing:
     Buffer ends  # Py_ssize_t: where each row's entries start, and where the last one's end
     Buffer sizes  # double: each row's own total, or for products its squared length
     bint has_negatives
+    bint unscaled  # whether even the rows of an angular metric keep their lengths
+    const char* wanted  # NULL, or flags: a column is left out unless that of its last bits is set
+
+
+cdef struct ListedRow:
+    const Entry* entries
+    Py_ssize_t count
+    double size
 
 
 cdef struct Place:
@@ -48,8 +57,9 @@ cdef struct PostingBlock:
     char* row_terms  # a number for each row, whose meaning is the subclass's
     void* memory
     double largest_size
-    double least_size  # above zero; these three for rounded postings only
-    double largest_value
+    double least_size  # above zero
+    double pivot  # what float postings take from the sizes
+    double largest_value  # these two for rounded postings only
     double* dense_steps
 
 
@@ -60,6 +70,8 @@ cdef class Postings:
     cdef double* sizes  # of the rows, as in a Listing, padded
     cdef Arena arena
     cdef bint has_negatives
+    cdef bint is_plain  # whether the rows are unscaled, and no column is dense
+    cdef const char* wanted  # as in a Listing
 
     cdef int build(self, Metric metric, Rows y, Py_ssize_t block_rows, n_threads) except -1
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil
@@ -68,13 +80,15 @@ cdef class Postings:
 
 cdef class FloatPostings(Postings):
     cdef const FloatKernels* kernels
-    cdef void* terms  # the sizes in the postings' precision
+    cdef void* terms  # the sizes, less their block's pivot, in the postings' precision
+    cdef bint has_pivots
 
     cdef int build_in(
         self, Metric metric, Rows y, bint single, Py_ssize_t block_rows, n_threads
     ) except -1
     cdef SharedColumns find(
-        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const Terms* terms, Overlap* room
+        self, const PostingBlock* table, const Entry* entries, Py_ssize_t n, const Terms* terms,
+        Overlap* room,
     ) noexcept nogil
 
 
@@ -84,6 +98,14 @@ cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple, n_
 cdef FloatPostings build_postings(
     Metric metric, Rows y, bint single, n_threads, Py_ssize_t block_rows=*
 )
+
+
+cdef inline ListedRow listed_row(const Listing* listing, Py_ssize_t i) noexcept nogil:
+    cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data + i
+    return ListedRow(
+        <const Entry*>listing.entries.data + ends[0], ends[1] - ends[0],
+        (<const double*>listing.sizes.data)[i],
+    )
 
 
 cdef inline Py_ssize_t home_slot(const PostingBlock* block, int64_t column) noexcept nogil:

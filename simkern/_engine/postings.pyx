@@ -6,7 +6,7 @@ values and their rows' 16-bit places in the block.
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
@@ -17,18 +17,19 @@ from simkern._engine.metric cimport CENTRED_UNIT, UNIT
 from simkern._engine.rows cimport put, span_of
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, count_workers
-from simkern._kernels.tables cimport MAX_PANEL_ROWS, PRODUCT, Dtype
+from simkern._kernels.tables cimport MAX_PANEL_ROWS, PRODUCT, Dtype, RowView, csr_offset
 
 cdef enum:
     SUMS_BYTES = 32 << 10
 
 
 cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* out) noexcept nogil:
-    """List rows of X or of Y: scaled to length 1 for an angular metric, else as they are."""
+    """List rows of X or of Y; for an angular metric, at length 1 unless `out.unscaled`."""
     cdef Row* row = &desk.x if of_x else &desk.y
     cdef Py_ssize_t i, k, n = 0, width = scorer.metric.n_columns
     cdef double scale = 1, size
     cdef bint has_negatives = False
+    cdef const char* wanted = out.wanted
     cdef Entry* entries
     cdef Row listed
     if out.rows.start == rows.start and out.rows.count == rows.count:
@@ -46,7 +47,7 @@ cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* 
         entries, size = <Entry*>out.entries.data, 0
         if scorer.metric.is_angular():
             size = row.squared_length
-            scale = 1 / sqrt(size) if size > 0 else 0
+            scale = 0 if size <= 0 else 1 if out.unscaled else 1 / sqrt(size)
         elif scorer.metric.is_dot():
             for k in range(row.count):
                 size += row.values[k] * row.values[k]
@@ -56,7 +57,7 @@ cdef Status list_rows(Scorer scorer, Desk* desk, bint of_x, Span rows, Listing* 
         for k in range(listed.count if scale else 0):
             entries[n] = Entry(listed.columns[k], listed.values[k] * scale)
             has_negatives |= entries[n].value < 0
-            n += 1
+            n += wanted[listed.columns[k] & N_FLAGS - 1] if wanted else 1
         if scorer.metric.form == CENTRED_UNIT and scale:
             # One more column subtracts the product of the means.
             entries[n] = Entry(width, (-1 if of_x else 1) * row.total * scale / sqrt(width))
@@ -72,6 +73,22 @@ cdef void free_listing(Listing* listing) noexcept nogil:
     free(listing.entries.data)
     free(listing.ends.data)
     free(listing.sizes.data)
+
+
+cdef Py_ssize_t most_entries(Metric metric, const RowView* view, Py_ssize_t block_rows) noexcept:
+    """No block's listing asks for more. Centring fills in a row that is over half full, and
+    adds a column."""
+    cdef Py_ssize_t block, n, most = 0
+    cdef Span rows
+    for block in range(ceil_div(view.n_rows, block_rows)):
+        rows = span_of(block, block_rows, view.n_rows)
+        if view.offsets:
+            n = csr_offset(view, rows.start + rows.count) - csr_offset(view, rows.start)
+            n *= 2 if metric.form == CENTRED_UNIT else 1
+        else:
+            n = rows.count * view.n_columns
+        most = max(most, n + rows.count)
+    return most
 
 
 cdef class Postings:
@@ -102,13 +119,20 @@ cdef class Postings:
         job.postings, job.scorer = self, make_scorer(metric, y, y, True)
         job.n_tasks = self.n_blocks
         job.n_workers = count_workers(n_threads, 10 * n_rows * (y.mean_entries() + 4))
+        job.n_workers = min(job.n_workers, job.n_tasks)
+        # Room that never has to grow can come from the arena, and so in huge pages.
+        cdef Py_ssize_t room = sizeof(Entry) * most_entries(metric, &y.view, block_rows)
         job.builders = <Builder*>job.scorer.arena.zeros(job.n_workers * sizeof(Builder))
         for worker in range(job.n_workers):
             job.builders[worker].desk = job.scorer.new_desk()
+            job.builders[worker].listing.entries = Buffer(job.scorer.arena.take(room), room)
+            job.builders[worker].listing.unscaled = self.is_plain
+            job.builders[worker].listing.wanted = self.wanted
         try:
             job.run()
         finally:
             for worker in range(job.n_workers):
+                job.builders[worker].listing.entries.data = NULL
                 free_listing(&job.builders[worker].listing)
         return 0
 
@@ -132,6 +156,7 @@ cdef class FloatPostings(Postings):
     ) except -1:
         """In this precision, and with `block_rows` of 0 in blocks of the size that suits it."""
         self.kernels = float_kernels(single)
+        self.has_pivots = single and metric.is_norm()
         cdef Py_ssize_t size = self.kernels.itemsize
         self.terms = self.arena.zeros((y.view.n_rows + MAX_PANEL_ROWS) * size)
         block_rows = block_rows or even_block_rows(y, SUMS_BYTES // size, MAX_PANEL_ROWS, n_threads)
@@ -139,26 +164,32 @@ cdef class FloatPostings(Postings):
 
     cdef Status fill(self, PostingBlock* block, const Listing* listing) noexcept nogil:
         cdef Py_ssize_t k
+        if self.has_pivots:  # so that float32 tells apart sizes which are all but equal
+            block.pivot = <float>block.least_size
         for k in range(block.rows.start, block.rows.start + block.rows.count):
-            put(self.terms, k, self.sizes[k], self.kernels.dtype)
-        return fill_block(block, listing, self.kernels)
+            put(self.terms, k, self.sizes[k] - block.pivot, self.kernels.dtype)
+        return fill_block(block, listing, self.kernels, self.is_plain)
 
     cdef SharedColumns find(
-        self, Py_ssize_t b, const Entry* entries, Py_ssize_t n, const Terms* terms, Overlap* room
+        self, const PostingBlock* table, const Entry* entries, Py_ssize_t n, const Terms* terms,
+        Overlap* room,
     ) noexcept nogil:
-        """What block b holds of these n columns, listed in `room`, which has n + 1 places."""
+        """What a block holds of these n columns, listed in `room`, which has n + 1 places."""
         cdef const double* weights = <const double*>terms.weights
-        cdef PostingBlock block = self.blocks[b]
+        cdef PostingBlock block = table[0]  # a copy, which the stores below cannot alias
         cdef Py_ssize_t k, n_dense = 0, first_sparse = n + 1, size = self.kernels.itemsize
         cdef Py_ssize_t panel_bytes = self.kernels.panel_rows * size
         cdef Dtype dtype = self.kernels.dtype
         cdef double x, weight = 1, squares = 0
         cdef Overlap* column
         cdef Place place
-        cdef bint dense
-        # Selecting rather than branching on what was found lets the lookups overlap.
+        cdef bint dense, is_small = block.rows.count <= MAX_PANEL_ROWS
+        # Selecting rather than branching on what was found lets the lookups overlap. In a small
+        # block, though, they mostly find nothing.
         for k in range(n):
             place, x = block.places[slot_of(&block, entries[k].column)], entries[k].value
+            if is_small and not place.count:
+                continue
             if weights:
                 weight = weights[entries[k].column]
                 x *= weight if terms.step == PRODUCT else 1
@@ -189,7 +220,7 @@ cdef Status count_columns(
     cdef int bits = 4
     cdef float magnitude
     cdef uint32_t magnitude_bits
-    while 1 << bits < n // 8:
+    while 1 << bits < max(n // 8, min(16 * n, 4096)):  # a small table can afford to be sparse
         bits += 1
     while True:  # double the table until it is at most two thirds full
         block.n_slots, block.shift = <Py_ssize_t>1 << bits, 64 - bits
@@ -224,7 +255,7 @@ cdef Status count_columns(
 
 
 cdef Status fill_block(
-    PostingBlock* block, const Listing* listing, const FloatKernels* kernels
+    PostingBlock* block, const Listing* listing, const FloatKernels* kernels, bint is_plain
 ) noexcept nogil:
     cdef const Entry* entries = <const Entry*>listing.entries.data
     cdef const Py_ssize_t* ends = <const Py_ssize_t*>listing.ends.data
@@ -234,7 +265,7 @@ cdef Status fill_block(
     cdef double squares
     cdef Py_ssize_t stride = round_up(block.rows.count, MAX_PANEL_ROWS), panel = kernels.panel_rows
     # A dense column costs the time of about this many scattered entries.
-    cdef Py_ssize_t frequent = stride * size // 36
+    cdef Py_ssize_t frequent = stride if is_plain else stride * size // 36
     for slot in range(block.n_slots):
         place_column(block, &block.places[slot], frequent, &n_sparse)
 
@@ -284,9 +315,12 @@ cdef class Build(Job):
             return OUT_OF_MEMORY
         cdef Entry* entries = <Entry*>listing.entries.data
         cdef Py_ssize_t n = (<Py_ssize_t*>listing.ends.data)[block.rows.count]
+        block.least_size = INFINITY
         for k in range(block.rows.count):
             size = self.postings.sizes[block.rows.start + k] = (<double*>listing.sizes.data)[k]
             block.largest_size = max(block.largest_size, size)
+            block.least_size = min(block.least_size, size or INFINITY)
+        block.least_size = min(block.least_size, block.largest_size)
         if listing.has_negatives:
             self.postings.has_negatives = True
         if count_columns(block, entries, n, self.scorer.metric.n_columns) != OK:
@@ -296,13 +330,14 @@ cdef class Build(Job):
 
 cdef Py_ssize_t even_block_rows(Rows y, Py_ssize_t most, Py_ssize_t multiple, n_threads) except -1:
     """Long rows come in smaller blocks, to bound a worker's listing and a step's time, and to
-    give each worker one to build if they would not be much too small for the search."""
+    give each worker as many to build if they would not be much too small for the search."""
     cdef Py_ssize_t n_rows = max(y.view.n_rows, 1)
-    while most > multiple and (most * y.mean_entries() > 1 << 20 or most * y.longest_row > 1 << 29):
+    while most > multiple and most * y.longest_row > 1 << 29:
         most //= 2
     cdef Py_ssize_t n_entries = <Py_ssize_t>(n_rows * y.mean_entries())
     cdef Py_ssize_t n_shares = min(n_entries >> 18, count_workers(n_threads, 10.0 * n_entries))
-    return round_up(ceil_div(n_rows, max(ceil_div(n_rows, most), n_shares)), multiple)
+    cdef Py_ssize_t n_blocks = max(ceil_div(n_rows, most), ceil_div(n_entries, 1 << 20))
+    return round_up(ceil_div(n_rows, round_up(n_blocks, n_shares or 1)), multiple)
 
 
 cdef FloatPostings build_postings(

@@ -90,7 +90,7 @@ cdef Screen projected_screen(Codes codes, Rows x):
     if screen.whole is None:
         return None
     screen.bind_codes(codes.projected, screen.whole.encoder)
-    screen.pair_cost = projected_cost(codes.basis)
+    screen.pair_cost, screen.spare_seeds = projected_cost(codes.basis), 24
     screen.can_mirror = False  # at this cost a pair, symmetry saves less than it adds
     # It is the whole codes that must stay in the cache.
     screen.x_block, screen.likely_error = screen.whole.x_block, screen.whole.likely_error

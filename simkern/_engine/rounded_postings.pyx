@@ -6,7 +6,7 @@ all the others.
 """
 
 cimport cython
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy, memset
@@ -22,7 +22,7 @@ from simkern._kernels.hashing cimport mix
 from simkern._kernels.tables cimport SQUARED_DIFFERENCE, RowView, Span, csr_column
 
 cdef enum:
-    DENSE_SHARE = 26  # a dense column costs as much as scattering one row in so many
+    DENSE_SHARE = 20  # a dense column costs as much as scattering one row in so many
     STORE_BATCH = 64
     MOST_BLOCK_ROWS = 1 << 14  # whose sums fit the L1 cache
 
@@ -52,14 +52,12 @@ cdef class RoundedPostings(Postings):
         cdef uint16_t* length_codes = <uint16_t*>block.dense + block.n_dense * column_words(block)
         cdef Py_ssize_t i, k, n, half = self.kernels.panel_rows // 2
         cdef double longest = 0, size_gain = 65534 / (block.largest_size or 1)
-        block.least_size = block.largest_size
         for i in range(block.rows.count):
             for k from ends[i] <= k < ends[i + 1] by STORE_BATCH:
                 n = min(ends[i + 1] - k, STORE_BATCH)
                 lengths[i] += store(block, gains, half, i, entries + k, n)
             lengths[i] = sqrt(lengths[i])
             longest = max(longest, lengths[i])
-            block.least_size = min(block.least_size, sizes[i] or INFINITY)
             if self.has_head_starts:
                 (<uint16_t*>block.row_terms)[i] = rounded_up(
                     (block.largest_size - sizes[i]) * size_gain

@@ -27,20 +27,19 @@ cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY, ceil, floor, sqrt
 from libc.stdint cimport INT64_MAX, uint16_t
-from libc.stdlib cimport free
 
 from simkern._engine.collector cimport (
     Candidate, Collector, Slot, admits, doubts_exceed, is_closed, offer
 )
 from simkern._engine.loader cimport Loader, Row, is_never_scaled, make_loader
-from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, prefetch_line, reserve
+from simkern._engine.memory cimport clamp, prefetch_line, reserve
 from simkern._engine.metric cimport UNIT
 from simkern._engine.overlaps cimport overlap_pair_cost
+from simkern._engine.posting_screen cimport PostingScreen, Reader
 from simkern._engine.postings cimport (
-    DENSE, Entry, Listing, Place, PostingBlock, free_listing, home_slot, list_rows, slot_of
+    DENSE, Entry, ListedRow, Place, PostingBlock, home_slot, listed_row, slot_of
 )
 from simkern._engine.rounded_postings cimport RoundedPostings, column_words, rounded_up
-from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.rounded_tables cimport *
 from simkern._kernels.tables cimport SQUARED_DIFFERENCE, Span
@@ -51,15 +50,12 @@ cdef enum:
     MOST_MEAN_ENTRIES = 1024  # beyond which bounds are too wide to be of use
 
 
-# One worker, and the query and block that it is at.
+# One worker, and the query that it is at.
 cdef struct Query:
-    Desk* desk
-    Listing listing
-    Buffer room  # for the columns
+    Reader reader
     RoundedQuery columns
     uint16_t* zeros
     Panels panels
-    const PostingBlock* block
     double size
     double base  # the total at no merit
     double unit  # what a sum of 1 takes from the total
@@ -70,57 +66,37 @@ cdef struct Query:
 
 
 @cython.final
-cdef class RoundedScreen(Screen):
+cdef class RoundedScreen(PostingScreen):
     cdef RoundedPostings postings
-    cdef Scorer scorer
-    cdef Arena arena
     cdef bint is_euclidean
     cdef bint whole_products  # of rows whose cosine is wanted
-    cdef Query** workers
-    cdef int n_workers
 
-    def __dealloc__(self):
-        cdef int worker
-        for worker in range(self.n_workers):
-            free_listing(&self.workers[worker].listing)
-            free(self.workers[worker].room.data)
+    cdef Reader* new_reader(self) except NULL:
+        cdef Query* query = <Query*>self.arena.zeros(sizeof(Query))
+        query.zeros = <uint16_t*>self.arena.zeros(2 * self.y_block)
+        query.panels.sums = <uint16_t*>self.arena.take(3 * self.y_block)
+        query.panels.peaks = query.panels.sums + self.y_block
+        query.panels.starts = query.panels.peaks + self.y_block // 4
+        return &query.reader
 
-    cdef int allocate(self, int n_workers) except -1:
-        cdef Query* query
-        self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
-        while self.n_workers < n_workers:
-            query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
-            self.n_workers += 1
-            query.desk = self.scorer.new_desk()
-            query.zeros = <uint16_t*>self.arena.zeros(2 * self.y_block)
-            query.panels.sums = <uint16_t*>self.arena.take(3 * self.y_block)
-            query.panels.peaks = query.panels.sums + self.y_block
-            query.panels.starts = query.panels.peaks + self.y_block // 4
-        return 0
-
-    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
-        cdef Query* query = self.workers[worker]
-        cdef Py_ssize_t first = rows.start // self.y_block, block, i
+    cdef Status scan_block(self, Reader* reader, Collector collector) noexcept nogil:
+        cdef Py_ssize_t i, n_queries = reader.listing.rows.count
         cdef Slot* slot
-        if list_rows(self.scorer, query.desk, True, queries, &query.listing) != OK or not reserve(
-            &query.room, 2 * (self.scorer.x.capacity + 1) * sizeof(RoundedColumn)
-        ):
+        if not reserve(&reader.room, 2 * (self.scorer.x.capacity + 1) * sizeof(RoundedColumn)):
             return OUT_OF_MEMORY
-        for block in range(first, first + ceil_div(rows.count, self.y_block)):
-            query.block = &self.postings.blocks[block]
-            for i in range(queries.count):
-                slot = &collector.slots[i]
-                if not is_closed(slot, query.block.rows.start < slot.limit_position):
-                    self.find(query, i)
-                    self.search_block(query, collector, slot)
-                if doubts_exceed(collector, collector.doubts_allowed * (i + queries.count / 4.0)):
-                    collector.abandoned = True
-                    return OK
+        for i in range(n_queries):
+            slot = &collector.slots[i]
+            if not is_closed(slot, reader.block.rows.start < slot.limit_position):
+                self.find(<Query*>reader, i)
+                self.search_block(<Query*>reader, collector, slot)
+            if doubts_exceed(collector, collector.doubts_allowed * (i + n_queries / 4.0)):
+                collector.abandoned = True
+                break
         return OK
 
     cdef inline double choose_unit(self, Query* query, Py_ssize_t n) noexcept nogil:
         """Return the units in a merit of 1, for a query of n entries."""
-        cdef double most, size = query.size, largest_size = query.block.largest_size
+        cdef double most, size = query.size, largest_size = query.reader.block.largest_size
         query.base = self.metric.finish.offset
         if self.metric.form == UNIT:
             size = largest_size = 1
@@ -128,7 +104,7 @@ cdef class RoundedScreen(Screen):
             query.base = size + largest_size
             most = query.base / 2
         else:  # by the Cauchy-Schwarz inequality, over all of a row or n of its values
-            most = sqrt(size * min(largest_size, n * query.block.largest_value ** 2))
+            most = sqrt(size * min(largest_size, n * query.reader.block.largest_value ** 2))
         cdef double gain = (65000 - 4 * n) / (most or 1)
         query.per_unit = gain / 2 if self.is_euclidean else gain
         query.unit = 1 / query.per_unit
@@ -136,15 +112,15 @@ cdef class RoundedScreen(Screen):
 
     cdef inline void find(self, Query* query, Py_ssize_t i) noexcept nogil:
         """List what the block holds of the columns of the listing's row i."""
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>query.listing.ends.data + i
-        cdef const Entry* entries = <const Entry*>query.listing.entries.data + ends[0]
-        cdef PostingBlock block = query.block[0]
-        cdef Py_ssize_t k, n = ends[1] - ends[0], n_dense = 0, n_sparse = 0
-        cdef RoundedColumn* dense = <RoundedColumn*>query.room.data
+        cdef ListedRow row = listed_row(&query.reader.listing, i)
+        cdef const Entry* entries = row.entries
+        cdef PostingBlock block = query.reader.block[0]
+        cdef Py_ssize_t k, n = row.count, n_dense = 0, n_sparse = 0
+        cdef RoundedColumn* dense = <RoundedColumn*>query.reader.room.data
         cdef RoundedColumn* sparse = dense + n + 1
         cdef Py_ssize_t words = column_words(&block)
         cdef Place place
-        query.size = (<const double*>query.listing.sizes.data)[i]
+        query.size = row.size
         cdef double gain = self.choose_unit(query, n), step = block.largest_value / 65535
         # Each column goes on both lists, so that nothing branches and the lookups overlap.
         for k in range(n):
@@ -179,8 +155,10 @@ cdef class RoundedScreen(Screen):
             query.columns.head_start.x = rounded_up(block.largest_size * gain * (32768 / 65534.0))
         query.excess, query.deficit = 3 * n_sparse + total // 256 + n_dense + 4, n_dense + 2
         query.faint = least < 256
-        for k in range(n, ends[2] - ends[0] if i + 1 < query.listing.rows.count else 0):
-            prefetch_line(block.places + home_slot(&block, entries[k].column))  # the next query's
+        if i + 1 < query.reader.listing.rows.count:
+            row = listed_row(&query.reader.listing, i + 1)
+            for k in range(row.count):
+                prefetch_line(block.places + home_slot(&block, row.entries[k].column))
 
     cdef inline int bar(self, const Query* query, double limit, bint ties) noexcept nogil:
         """The least sum of a row closer than `limit`, or at it if `ties` matter."""
@@ -188,8 +166,8 @@ cdef class RoundedScreen(Screen):
         cdef bint must_share = (least > 0 or (least == 0 and not ties)) and not (
             query.faint or self.is_euclidean
         )
-        cdef double size = query.block.largest_size, lengths, product
-        if self.whole_products and not ties and query.block.least_size == size:
+        cdef double size = query.reader.block.largest_size, lengths, product
+        if self.whole_products and not ties and query.reader.block.least_size == size:
             # Rows of one length beat the limit by a whole step of their product, or not at all.
             lengths = sqrt(query.size * size)
             if 0 < lengths < 1e6:
@@ -206,7 +184,7 @@ cdef class RoundedScreen(Screen):
         self, Query* query, Collector collector, Slot* slot
     ) noexcept nogil:
         cdef const RoundedKernels* kernels = self.postings.kernels
-        cdef Span rows = query.block.rows
+        cdef Span rows = query.reader.block.rows
         cdef int reached, bar = self.bar(query, slot.limit, rows.start < slot.limit_position)
         cdef const uint16_t* copies = self.postings.earlier_copies + rows.start
         cdef RoundedPick picked[MOST_ROUNDED_PICKS]
@@ -245,7 +223,7 @@ cdef class RoundedScreen(Screen):
                     offer(collector, slot, self.candidate(query, row, picked[k].sum))
 
     cdef inline Candidate candidate(self, const Query* query, int row, int total) noexcept nogil:
-        cdef Py_ssize_t position = query.block.rows.start + row
+        cdef Py_ssize_t position = query.reader.block.rows.start + row
         cdef RoundedColumn head_start = query.columns.head_start
         cdef int unshared = <unsigned>head_start.x * head_start.codes[row] >> 16 if (
             head_start.codes
@@ -296,15 +274,16 @@ cdef bint has_even_lengths(Metric metric, Rows y) except -1:
     return most <= 3 * least
 
 
-cdef Screen rounded_screen(Metric metric, Rows x, Rows y, Postings postings):
+cdef Screen rounded_screen(Scorer scorer, Postings postings):
+    cdef Metric metric = scorer.metric
+    cdef Rows x = scorer.x.rows, y = scorer.y.rows
     cdef RoundedScreen screen = RoundedScreen.__new__(RoundedScreen)
-    screen.metric, screen.postings = metric, postings
-    screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
+    screen.bind(scorer, postings)
+    screen.postings = postings
     screen.is_euclidean = screen.postings.has_head_starts
     screen.whole_products = (
         metric.form == UNIT and x.whole and y.whole and is_never_scaled(x) and is_never_scaled(y)
     )
-    postings.lend_lengths(screen.scorer)
-    screen.y_block, screen.pair_cost = postings.block_rows, 0.4 * overlap_pair_cost(metric, x, y)
+    screen.pair_cost = 0.4 * overlap_pair_cost(metric, x, y)
     screen.x_block = clamp(<Py_ssize_t>(2e4 / (x.mean_entries() + 1)), 16, 1024)
     return screen

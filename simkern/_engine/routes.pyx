@@ -1,14 +1,16 @@
-"""Picks the driver for a matrix. Except in a search, the number of rows in X plays no part, so
-that a result does not depend on how X is batched."""
+"""Picks the driver for a matrix. Except in a search, the number of rows in X decides only between
+drivers that give the same bits, so that a result does not depend on how X is batched."""
 
 from simkern._engine.batch_blocks cimport batch_blocks, prefers_batches
+from simkern._engine.bit_rows cimport bit_row_blocks, suits_bit_rows
 from simkern._engine.blocks cimport SEARCH, scored_blocks
 from simkern._engine.metric cimport SPHERE
 from simkern._engine.overlaps cimport overlap_blocks
 from simkern._engine.postings cimport MOST_ROW_ENTRIES
 from simkern._engine.rowwise cimport rowwise_blocks, suits_rowwise
 from simkern._engine.tile_plans cimport byte_blocks, tiled_blocks
-from simkern._kernels.tables cimport LARGEST_DIFFERENCE
+from simkern._engine.turned_tiles cimport MOST_TURNED_ROWS, turned_tiles
+from simkern._kernels.tables cimport LARGEST_DIFFERENCE, POWER, REAL_POWER
 
 
 cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:
@@ -19,7 +21,10 @@ cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:
         return metric.n_columns <= 200 * (y.mean_entries() + 8)
     if not y.view.offsets:
         return metric.n_columns <= 256
-    return metric.n_columns <= 4 * (y.mean_entries() + 8)
+    cdef int columns_per_entry = 4
+    if not x.view.offsets and metric.terms.step != REAL_POWER:  # postings would look up all of X
+        columns_per_entry = 32 if y.view.n_rows <= MOST_TURNED_ROWS else 8
+    return metric.n_columns <= columns_per_entry * (y.mean_entries() + 8)
 
 
 cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:
@@ -31,12 +36,19 @@ cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:
     )
 
 
+cdef bint screens_in_float32(Metric metric) noexcept:
+    """Counts must be exact, and a root of order below 1 may leave the range."""
+    return not (metric.is_count() or (metric.finish.formula == POWER and metric.terms.p < 1))
+
+
 cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
     cdef Blocks blocks = None
     if purpose == SEARCH and suits_rowwise(metric, x, y):
         blocks = rowwise_blocks(metric, x, y)
     elif prefers_postings(metric, x, y):
         blocks = overlap_blocks(metric, x, y, n_threads)
+    elif is_narrow(metric, x, y) and suits_bit_rows(metric, x, y):  # in the tile's stead only
+        blocks = bit_row_blocks(metric, x, y, single)
     elif is_narrow(metric, x, y):
         blocks = tiled_blocks(metric, x, y, single, purpose, n_threads)
     return scored_blocks(metric, x, y) if blocks is None else blocks
@@ -44,10 +56,12 @@ cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pu
 
 cdef list matrix_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
     """What to write, in turn. A row of bytes takes the integer tile whatever rows come with it."""
-    if prefers_batches(metric, y):
+    if prefers_batches(metric, x, y, single) and is_narrow(metric, x, y):
         return [batch_blocks(metric, x, y)]
     cdef Blocks exact = byte_blocks(metric, x, y, purpose, n_threads)
     if exact is not None and not exact.covered:
         return [exact]
     cdef Blocks general = choose_blocks(metric, x, y, single, purpose, n_threads)
+    if y.view.n_rows <= MOST_TURNED_ROWS:
+        return [turned_tiles(general)]
     return [general] if exact is None else [general, exact]

@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint64_t
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport Arena, ceil_div
@@ -145,7 +144,7 @@ cdef void survey_values(
     cdef const void* piece = converted
     cdef bint in_place = (
         view.dtype == kernels.dtype and view.column_stride == kernels.itemsize
-        and (width >= 256 or view.n_rows == 1)
+        and (width >= 100 or view.n_rows == 1)
     )
     cdef Py_ssize_t most = values.count if in_place else SURVEY_PIECE
     while values.count:
@@ -211,54 +210,17 @@ cdef int survey_in_tasks(
 cpdef bint survey(Rows rows, n_threads) except -1:
     """Set `rows.least`, `rows.most` and `rows.whole`, and return whether every value is finite."""
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(rows.values)
-    if rows.view.dtype < FLOAT16 and size < 8:
+    # Small integers are bounded by their dtype. Reading int32 often shows that float32 holds them.
+    if rows.view.dtype < FLOAT16 and size < 8 and rows.view.dtype != INT32:
         rows.most = 1 if rows.view.dtype <= BOOL else 1LL << 8 * size
         return True
+    cdef const FloatKernels* kernels = float_kernels(rows.view.dtype in (FLOAT16, FLOAT32))
     cdef RowView view = in_memory_order(rows)
     cdef Findings found = Findings(INFINITY, 0, True, True)
     cdef Span values = Span(0, view.n_rows * view.n_columns)
     if values.count > SURVEY_TASK:
-        survey_in_tasks(view, float_kernels(size <= 4), &found, n_threads)
+        survey_in_tasks(view, kernels, &found, n_threads)
     else:
-        survey_values(&view, float_kernels(size <= 4), values, &found)
+        survey_values(&view, kernels, values, &found)
     rows.least, rows.most, rows.whole = found.least, found.most, found.whole
     return found.finite
-
-
-ctypedef fused Index:
-    int32_t
-    int64_t
-
-
-cdef (Py_ssize_t, bint) check_columns_of(
-    const Index* columns, const Index* offsets, Py_ssize_t n_rows, uint64_t width
-) noexcept nogil:
-    """In passes over all the entries, since rows may be too short for loops of their own."""
-    cdef Py_ssize_t row, k, n_falls = 0, first = offsets[0], stop = offsets[n_rows]
-    cdef Index least = 0, most = 0
-    for k in range(first, stop):
-        least, most = min(least, columns[k]), max(most, columns[k])
-    if least < 0 or <uint64_t>most >= width:
-        for row in range(n_rows):
-            for k in range(offsets[row], offsets[row + 1]):
-                if <uint64_t>columns[k] >= width:
-                    return row, False
-    for k in range(first + 1, stop):
-        n_falls += columns[k] <= columns[k - 1]
-    for row in range(1, n_rows):  # a new row may start lower
-        k = offsets[row]
-        if first < k < offsets[row + 1]:
-            n_falls -= columns[k] <= columns[k - 1]
-    return -1, n_falls == 0
-
-
-def check_columns(Rows rows):
-    """The first CSR row with a column out of range, or -1; and whether columns strictly rise."""
-    cdef const RowView* view = &rows.view
-    if view.long_indices:
-        return check_columns_of(
-            <const int64_t*>view.columns, <const int64_t*>view.offsets, view.n_rows, view.n_columns
-        )
-    return check_columns_of(
-        <const int32_t*>view.columns, <const int32_t*>view.offsets, view.n_rows, view.n_columns
-    )

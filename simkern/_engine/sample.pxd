@@ -7,6 +7,7 @@ from simkern._kernels.tables cimport FloatKernels, Terms
 cdef class Sample:
     cdef Arena arena
     cdef const FloatKernels* kernels
+    cdef Terms squares  # with the metric's weights
     cdef Py_ssize_t n_rows
     cdef Py_ssize_t n_columns
     cdef Py_ssize_t stride

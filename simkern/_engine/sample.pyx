@@ -12,12 +12,10 @@ from simkern._kernels.tables cimport *
 cdef enum:
     MOST_VALUES = 1 << 20
 
-cdef Terms SQUARES = Terms(SQUARED_DIFFERENCE, 2, NULL), PRODUCTS = Terms(PRODUCT, 1, NULL)
-
 
 cdef class Sample:
     cdef double squared_distance(self, const double* x, const double* y) noexcept nogil:
-        return self.kernels.reduce(&SQUARES, x, y, self.n_columns, False)
+        return self.kernels.reduce(&self.squares, x, y, self.n_columns, False)
 
     cdef double share_of_close_pairs(
         self, const Terms* terms, double floor, double slack
@@ -47,31 +45,36 @@ cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows):
     """Up to `n_rows` rows, of length 1 for an angular metric; None if that yields no centre."""
     cdef Sample sample = Sample.__new__(Sample)
     cdef Loader loader = make_loader(metric, rows, False)
-    cdef Py_ssize_t i, width = metric.n_columns
+    cdef Py_ssize_t i, index, width = metric.n_columns
     cdef double* values
+    cdef Block one_row
     cdef Row row
+    cdef Terms products = Terms(PRODUCT, 1, metric.terms.weights)
     sample.stride = round_up(width + 1, SCORE_LANES)
     n_rows = min(n_rows, rows.view.n_rows, MOST_VALUES // sample.stride)
     if n_rows < 8:
         return None
     sample.arena, sample.kernels = Arena(), float_kernels(False)
     sample.n_rows, sample.n_columns = n_rows, width
+    sample.squares = Terms(SQUARED_DIFFERENCE, 2, metric.terms.weights)
     sample.rows = <double*>sample.arena.zeros((n_rows + 1) * sample.stride * sizeof(double))
     sample.centre = sample.rows + n_rows * sample.stride
     sample.squared_radii = <double*>sample.arena.zeros(n_rows * sizeof(double))
     loader.allocate(&row)
     for i in range(n_rows):
         values = sample.rows + i * sample.stride
-        loader.load(spread_index(i, n_rows, rows.view.n_rows), &row)
-        sample.kernels.gather(&rows.view, Span(row.index, 1), Span(0, width), values, 0)
+        index = spread_index(i, n_rows, rows.view.n_rows)
+        sample.kernels.gather(&rows.view, Span(index, 1), Span(0, width), values, 0)
         if metric.is_angular():
-            sample.kernels.transform(&row.to_unit, Frame(NULL, 1), values, width, values)
+            loader.load(index, &row)
+            one_row = Block(values, 0, 1, width)
+            sample.kernels.transform(&row.to_unit, Frame(NULL, 1, NULL), &one_row, values, 0)
 
     # The second mean leaves out what the first shows to be far away.
     move_to_mean(sample, INFINITY)
     move_to_mean(sample, 4 * median_squared_radius(sample))
     # A mean that is only the sample's noise would add to the length of the shortest rows.
-    if sample.kernels.reduce(&PRODUCTS, sample.centre, sample.centre, width, False) < (
+    if sample.kernels.reduce(&products, sample.centre, sample.centre, width, False) < (
         3 * median_squared_radius(sample) / n_rows
     ):
         move_to_mean(sample, -1)

@@ -1,24 +1,16 @@
 from libc.math cimport sqrt
+from libc.stdint cimport int32_t
 
+from simkern._engine.lists cimport Desk
 from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
-from simkern._kernels.tables cimport FloatKernels
+from simkern._kernels.tables cimport Ahead, FloatKernels
 
 
-# One worker's rows, and the pair as `reduce` takes it.
-cdef struct Desk:
-    Row x
-    Row y
-    double* x_lanes
-    double* y_lanes
-    double* weight_lanes
-    Py_ssize_t n_dealt  # beyond which the lanes of listed rows are zeros
-    Py_ssize_t* places  # an open-addressed table of x's entries
-    Py_ssize_t tabled  # the x that it holds
-    int shift
-    Py_ssize_t* matches  # the entries of y that x may have too
+cdef enum:
+    MOST_SCORED_ROWS = 64  # by `score_rows`
 
 
 cdef class Scorer:
@@ -30,13 +22,19 @@ cdef class Scorer:
     cdef Py_ssize_t capacity
     cdef bint whole_totals
     cdef bint exact_sums  # in any order
+    cdef bint compensated  # the sums of pairs
     cdef bint adds_sizes
     cdef bint reads_in_place
     cdef bint multiplies_in_place
+    cdef bint subtracts_lists
     cdef double pair_cost
 
     cdef Desk* new_desk(self) except NULL
     cdef double score(self, Desk* desk, Py_ssize_t i, Py_ssize_t j) noexcept nogil
+    cdef void score_rows(
+        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out, Ahead* ahead
+    ) noexcept nogil
+    cdef void expect(self, Desk* desk, Py_ssize_t j) noexcept nogil
     cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil
     cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil
 

@@ -5,20 +5,19 @@ matrix that a faster route cannot vouch for.
 
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, isfinite, ldexp, pow
-from libc.stdint cimport INT64_MAX, UINT64_MAX, int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
+from simkern._engine.lists cimport (
+    are_disjoint, clear_lanes, deal_pair, multiply, subtract, table_bits
+)
 from simkern._engine.loader cimport (
-    Dealer, LaneSums, add_term, deal, deal_row, dealt_length, finish_sums, lanes_capacity,
-    make_loader, needs_no_scaling, scale_to_one, start_dealing,
+    add_term, deal_row, finish_sums, lanes_capacity, make_loader, needs_no_scaling, scale_to_one
 )
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
 from simkern._engine.rows cimport get, is_column_major, stored_entries
 from simkern._engine.sphere cimport haversine
 from simkern._kernels.tables cimport *
-
-cdef enum:
-    BISECTION_STEPS = 16  # a bisection takes as long as looking so many columns up in a table
 
 
 cdef struct Pair:
@@ -41,7 +40,7 @@ cdef bint adds_sizes(Metric metric) noexcept:
 
 cdef bint is_mostly_zeros(Rows rows) noexcept:
     """Whether a row is sooner scored as a list of its entries than expanded."""
-    return rows.view.offsets and rows.view.n_columns > 16 * (rows.mean_entries() + 8)
+    return rows.view.offsets and rows.view.n_columns > 16 * (rows.mean_entries() + 2)
 
 
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
@@ -65,13 +64,18 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
         and not metric.terms.weights and metric.terms.step != REAL_POWER
         and metric.n_columns * pow(x.most + y.most, max(metric.terms.p, 2)) < 2.0**53
     )
+    scorer.compensated = metric.needs_compensation() and not scorer.exact_sums
     if scorer.exact_sums:
         scorer.x.compensated = scorer.y.compensated = False
     scorer.adds_sizes = adds_sizes(metric) and not exact_integers
+    scorer.subtracts_lists = (
+        listed and scorer.adds_sizes and not metric.terms.weights
+        and metric.terms.step in (SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+    )
     scorer.reads_in_place = (
         (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
-        and not (listed or y.view.offsets or metric.terms.weights or scorer.y.compensated)
+        and not (listed or y.view.offsets or metric.terms.weights or scorer.compensated)
         and y.view.dtype in (FLOAT32, FLOAT64)
         and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
     )
@@ -83,9 +87,9 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
     if listed and metric.terms.step == PRODUCT:
         entry_cost = 1
-    entry_cost += 0.1 * scorer.y.compensated + 0.4 * is_column_major(y)
+    entry_cost += 0.1 * scorer.compensated + 1.2 * is_column_major(y)
     entry_cost += 0.4 * (metric.form == CENTRED_UNIT)
-    scorer.pair_cost = 25 + n_entries * entry_cost
+    scorer.pair_cost = 25 + 80 * (metric.form == CENTRED_UNIT) + n_entries * entry_cost
     return scorer
 
 
@@ -98,9 +102,11 @@ cdef class Scorer:
         self.x.allocate(&desk.x)
         self.y.allocate(&desk.y)
         desk.x_lanes = <double*>self.arena.take(3 * n * sizeof(double))
-        desk.n_dealt, desk.tabled = 0, -1
+        desk.tabled, desk.next = -1, NULL
+        desk.n_dealt = n  # most searches never deal, so the first to do so clears the lanes
         if self.x.listed:
-            memset(desk.x_lanes, 0, 3 * n * sizeof(double))
+            if self.metric.terms.weights:
+                memset(desk.x_lanes + 2 * n, 0, n * sizeof(double))
             desk.places = <Py_ssize_t*>self.arena.take(
                 sizeof(Py_ssize_t) << table_bits(self.x.capacity)
             )
@@ -114,7 +120,7 @@ cdef class Scorer:
         self.x.load(i, &desk.x)
         cdef double total = NAN
         if self.reads_in_place:
-            total = score_in_place(self, x, j)
+            total = score_in_place(self, desk, j)
         elif self.multiplies_in_place and (self.y.lengths or self.metric.is_dot()):
             total = score_sparse_in_place(self, desk, j)
         if total == total:
@@ -123,14 +129,23 @@ cdef class Scorer:
         if self.metric.form == SPHERE:
             return haversine(x.values, y.values)
 
-        if self.adds_sizes and are_disjoint(x, y):
+        cdef bint are_apart = False
+        if self.subtracts_lists:
+            total = subtract(
+                x, y, self.metric.terms.step == SQUARED_DIFFERENCE, self.compensated, &are_apart
+            )
+        elif self.adds_sizes and x.columns:
+            are_apart = are_disjoint(x, y)
+        elif self.adds_sizes:
+            are_apart = not shares_dense_column(x, y.values, FLOAT64)
+        if are_apart:
             total = self.own_total(desk, x) + self.own_total(desk, y)
-            if is_in_range(self, total):
-                return self.metric.distance(total)
+        if is_in_range(self, total):
+            return self.metric.distance(total)
 
         cdef Pair pair
         if x.columns and self.metric.terms.step == PRODUCT:
-            total = multiply(self, desk, y.columns, y.values, FLOAT64, y.count)
+            total = multiply(desk, y.columns, y.values, FLOAT64, y.count, self.compensated)
         else:
             pair = align(self, desk, x, y)
             total = reduce(self, &pair)
@@ -148,6 +163,31 @@ cdef class Scorer:
                 total = rescaled_dot(self, desk, align(self, desk, x, y))
             return 0 + self.metric.finish.scale * total  # never -0
         return self.metric.distance(total)
+
+    cdef void score_rows(
+        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out, Ahead* ahead
+    ) noexcept nogil:
+        """The same for several rows. If it reads them in place, it fetches `ahead` meanwhile."""
+        cdef double lengths[MOST_SCORED_ROWS]
+        cdef Py_ssize_t k
+        if self.reads_in_place:
+            self.x.load(i, &desk.x)
+            self.kernels.reduce_rows(
+                self.metric.terms.step, desk.x.values, &self.y.rows.view, Picks(rows, 0, n), out,
+                lengths, ahead,
+            )
+            for k in range(n):
+                out[k] = finish_in_place(self, &desk.x, rows[k], out[k], lengths + k)
+        for k in range(n):
+            if not self.reads_in_place or out[k] != out[k]:
+                out[k] = self.score(desk, i, rows[k])
+
+    cdef void expect(self, Desk* desk, Py_ssize_t j) noexcept nogil:
+        """Have row j fetched: if possible during the next `score`, which hides the wait best."""
+        if self.reads_in_place and not desk.next:
+            desk.next = self.y.rows.view.values + j * self.y.rows.view.row_stride
+        else:
+            self.y.prefetch(j)
 
     cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil:
         """A bound on every score of row i. For a row of zeros it may be the only score there is,
@@ -167,6 +207,7 @@ cdef class Scorer:
         """The size of a row: its sum of differences from zero, or its members."""
         if self.metric.form == MEMBERSHIP:
             return row.total
+        cdef Py_ssize_t k
         cdef Row zeros = row[0]
         cdef Pair pair = Pair(self.metric.terms, row.values, desk.y_lanes, row.count)
         if not row.columns:
@@ -176,11 +217,15 @@ cdef class Scorer:
             pair = align(self, desk, row, &zeros)
         elif pair.terms.step == SQUARED_DIFFERENCE:
             return self.y.sum_of(row, True)
+        elif pair.terms.step == ABSOLUTE_DIFFERENCE:
+            for k in range(row.count):
+                add_term(row.sums, row.columns[k], fabs(row.values[k]), self.x.compensated)
+            return finish_sums(row.sums, self.x.compensated)
         else:
             clear_lanes(desk)
             pair.x, pair.n = desk.x_lanes, deal_row(row, desk.x_lanes)
             desk.n_dealt = pair.n
-        return reduce(self, &pair)
+        return self.kernels.reduce(&pair.terms, pair.x, pair.y, pair.n, self.x.compensated)
 
 
 cdef inline bint is_in_range(Scorer self, double total) noexcept nogil:
@@ -197,29 +242,25 @@ cdef inline bint shares_dense_column(const Row* x, const void* y, Dtype dtype) n
     return False
 
 
-cdef bint are_disjoint(const Row* x, const Row* y) noexcept nogil:
-    cdef Py_ssize_t i = 0, j = 0
-    cdef int64_t x_column, y_column
-    if not x.columns:
-        return not shares_dense_column(x, y.values, FLOAT64)
-    while x.columns[i] != y.columns[j]:
-        x_column, y_column = x.columns[i], y.columns[j]
-        i += x_column < y_column
-        j += y_column < x_column
-    return i == x.count
-
-
-cdef inline double score_in_place(Scorer self, const Row* x, Py_ssize_t j) noexcept nogil:
+cdef inline double score_in_place(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
     """The common cases, without loading row j; NaN if its values need more care."""
     cdef const RowView* y = &self.y.rows.view
-    cdef const char* row = y.values + j * y.row_stride
-    if self.adds_sizes and not shares_dense_column(x, row, y.dtype):
-        return NAN
     cdef double length, total = self.kernels.reduce_stored(
-        self.metric.terms.step, x.values, row, y.dtype, x.count, &length
+        self.metric.terms.step, desk.x.values, y.values + j * y.row_stride, y.dtype, desk.x.count,
+        &length, desk.next,
     )
+    desk.next = NULL
+    return finish_in_place(self, &desk.x, j, total, &length)
+
+
+cdef inline double finish_in_place(
+    Scorer self, const Row* x, Py_ssize_t j, double total, const double* length
+) noexcept nogil:
+    cdef const RowView* y = &self.y.rows.view
+    if self.adds_sizes and not shares_dense_column(x, y.values + j * y.row_stride, y.dtype):
+        return NAN
     if self.metric.is_angular():
-        return angular(total, x.squared_length, length) if needs_no_scaling(length) else NAN
+        return angular(total, x.squared_length, length[0]) if needs_no_scaling(length[0]) else NAN
     if self.metric.is_dot():
         return 0 + self.metric.finish.scale * total if isfinite(total) else NAN
     return self.metric.distance(total) if is_in_range(self, total) else NAN
@@ -231,152 +272,30 @@ cdef inline double score_sparse_in_place(Scorer self, Desk* desk, Py_ssize_t j) 
     cdef Span row = stored_entries(y, j)
     cdef const char* values = y.values + row.start * y.column_stride
     cdef Py_ssize_t n = row.count
+    cdef bint carries = self.compensated
     cdef double total
     if y.long_indices:
-        total = multiply(self, desk, <const int64_t*>y.columns + row.start, values, y.dtype, n)
+        total = multiply(desk, <const int64_t*>y.columns + row.start, values, y.dtype, n, carries)
     else:
-        total = multiply(self, desk, <const int32_t*>y.columns + row.start, values, y.dtype, n)
+        total = multiply(desk, <const int32_t*>y.columns + row.start, values, y.dtype, n, carries)
     if self.y.lengths:
         return angular(total, desk.x.squared_length, self.y.lengths[j])
     return 0 + self.metric.finish.scale * total if isfinite(total) else NAN
 
 
 cdef inline double reduce(Scorer self, const Pair* pair) noexcept nogil:
-    return self.kernels.reduce(&pair.terms, pair.x, pair.y, pair.n, self.x.compensated)
-
-
-cdef inline void clear_lanes(Desk* desk) noexcept nogil:
-    memset(desk.x_lanes, 0, desk.n_dealt * sizeof(double))
-    memset(desk.y_lanes, 0, desk.n_dealt * sizeof(double))
+    return self.kernels.reduce(&pair.terms, pair.x, pair.y, pair.n, self.compensated)
 
 
 cdef inline Pair align(Scorer self, Desk* desk, const Row* x, const Row* y) noexcept nogil:
     cdef Pair pair = Pair(self.metric.terms, x.values, y.values, x.count)
-    cdef const double* weights = <const double*>pair.terms.weights
     if not x.columns:
         return pair
-    clear_lanes(desk)
-    if weights or x.remainders:
-        pair.n = desk.n_dealt = deal_union(desk, x, y, weights, x.remainders != NULL)
-    else:  # the same, compiled without either
-        pair.n = desk.n_dealt = deal_union(desk, x, y, NULL, False)
+    pair.n = deal_pair(desk, x, y, <const double*>pair.terms.weights)
     pair.x, pair.y = desk.x_lanes, desk.y_lanes
     if pair.terms.weights:
         pair.terms.weights = desk.weight_lanes
     return pair
-
-
-cdef inline Py_ssize_t deal_union(
-    Desk* desk, const Row* x, const Row* y, const double* weights, bint with_remainders
-) noexcept nogil:
-    cdef const int64_t* x_columns = x.columns
-    cdef const int64_t* y_columns = y.columns
-    cdef const double* x_values = x.values
-    cdef const double* y_values = y.values
-    cdef double* x_lanes = desk.x_lanes
-    cdef double* y_lanes = desk.y_lanes
-    cdef Py_ssize_t i = 0, j = 0, place, in_x, in_y
-    cdef int64_t x_column = x_columns[0], y_column = y_columns[0], column = min(x_column, y_column)
-    cdef Dealer dealer
-    start_dealing(&dealer)
-    while column != INT64_MAX:
-        in_x, in_y = x_column <= y_column, y_column <= x_column
-        place = deal(&dealer, column)
-        copy_or_zero(x_lanes + place, x_values + i, in_x)
-        copy_or_zero(y_lanes + place, y_values + j, in_y)
-        if weights:
-            desk.weight_lanes[place] = weights[column]
-        if with_remainders:
-            x_lanes[place] = (x_lanes[place] - y_lanes[place]) + (
-                (x.remainders[i] if in_x else 0) - (y.remainders[j] if in_y else 0)
-            )
-            y_lanes[place] = 0
-        # The next columns are read whether needed or not, so that no step waits for a load.
-        x_column ^= (x_column ^ x_columns[i + 1]) & -in_x
-        y_column ^= (y_column ^ y_columns[j + 1]) & -in_y
-        i += in_x
-        j += in_y
-        column = min(x_column, y_column)
-    return dealt_length(&dealer)
-
-
-cdef inline void copy_or_zero(double* out, const double* value, uint64_t flag) noexcept nogil:
-    """By a mask, since a branch on the flag could not be predicted."""
-    cdef uint64_t bits
-    memcpy(&bits, value, 8)
-    bits &= -flag
-    memcpy(out, &bits, 8)
-
-
-cdef inline size_t home_of(int64_t column, int shift) noexcept nogil:
-    return (<uint64_t>column * 0x9e3779b97f4a7c15ULL) >> shift
-
-
-cdef inline Py_ssize_t find_column(const Desk* desk, const Row* x, int64_t column) noexcept nogil:
-    """The slot of the desk's table that holds this column's place in x, or else x's end."""
-    cdef size_t slot = home_of(column, desk.shift)
-    x.columns[x.count] = column  # so that one predictable test ends the search either way
-    while x.columns[desk.places[slot]] != column:
-        slot = slot - 1 if slot else UINT64_MAX >> desk.shift
-    return slot
-
-
-ctypedef fused Column:
-    int32_t
-    int64_t
-
-
-cdef double multiply(
-    Scorer self, Desk* desk, const Column* columns, const void* values, Dtype dtype, Py_ssize_t n
-) noexcept nogil:
-    """The product of the desk's x with a list of n entries. A search scores one x many times, so
-    looking columns up beats merging, whose every step waits for the last."""
-    cdef Row x = desk.x
-    cdef Py_ssize_t* places = desk.places
-    cdef Py_ssize_t* matches = desk.matches
-    cdef Py_ssize_t i, k, n_matches = 0
-    cdef bint compensated = self.x.compensated
-    cdef double term
-    cdef LaneSums* sums = x.sums
-    if BISECTION_STEPS * x.count < n:
-        for i in range(x.count):
-            k = bisect(columns, n, x.columns[i])
-            term = (x.values[i] if columns[k] == x.columns[i] else 0) * get(values, k, dtype)
-            add_term(sums, x.columns[i], term, compensated)
-        return finish_sums(sums)
-
-    if desk.tabled != x.index:
-        desk.tabled, desk.shift = x.index, 64 - table_bits(x.count)
-        for k in range(<Py_ssize_t>1 << (64 - desk.shift)):
-            places[k] = x.count
-        for k in range(x.count):
-            places[find_column(desk, &x, x.columns[k])] = k
-    cdef int shift = desk.shift
-    for k in range(n):
-        matches[n_matches] = k
-        n_matches += places[home_of(columns[k], shift)] != x.count
-    for i in range(n_matches):
-        k = matches[i]
-        term = x.values[places[find_column(desk, &x, columns[k])]] * get(values, k, dtype)
-        add_term(sums, columns[k], term, compensated)
-    x.columns[x.count] = INT64_MAX
-    return finish_sums(sums)
-
-
-cdef inline Py_ssize_t bisect(const Column* columns, Py_ssize_t n, int64_t column) noexcept nogil:
-    """The last of n rising columns that does not exceed this one, or else the first."""
-    cdef Py_ssize_t start = 0
-    while n > 1:
-        start += (n >> 1) * (columns[start + (n >> 1)] <= column)
-        n -= n >> 1
-    return start
-
-
-cdef inline int table_bits(Py_ssize_t n_entries) noexcept nogil:
-    cdef int bits = 1
-    while <Py_ssize_t>1 << bits < min(8 * n_entries, 2 * n_entries + 8192):
-        bits += 1
-    return bits
 
 
 cdef double largest_difference(Scorer self, Pair pair) noexcept nogil:

@@ -9,7 +9,9 @@ cdef class Screen:
     cdef Metric metric
     cdef const FloatKernels* kernels  # in the precision of the sums
     cdef Py_ssize_t x_block
+    cdef Py_ssize_t least_x_block  # that is about as efficient; 0 if none smaller is
     cdef Py_ssize_t y_block
+    cdef Py_ssize_t lead  # rows that it would like added to its first scan for a few neighbours
     cdef double pair_cost  # roughly, in nanoseconds
     cdef double likely_error  # as a share of what its bounds allow; 0 if it cannot say
     cdef str method  # the corpus's name for it

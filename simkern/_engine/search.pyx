@@ -14,6 +14,7 @@ from simkern._engine.collector cimport (
     Candidate, Collector, Slot, are_concluded, doubts_exceed, is_concluded, make_collector
 )
 from simkern._engine.corpus cimport Corpus
+from simkern._engine.few_rows cimport nearest_of_few
 from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
 from simkern._engine.mirror cimport mirrored
 from simkern._engine.rows cimport Rows, span_of
@@ -66,6 +67,7 @@ cdef class Search(Job):
     cdef Py_ssize_t k
     cdef Py_ssize_t n_parts
     cdef Py_ssize_t chunk_rows
+    cdef Py_ssize_t lead  # rows by which the first chunk is longer
     cdef Py_ssize_t n_chunks  # in a part
     cdef Py_ssize_t chunk_stride
     cdef Py_ssize_t n_concluded  # in a step
@@ -86,6 +88,12 @@ cdef class Search(Job):
 
     cdef inline Span queries(self, Py_ssize_t task) noexcept nogil:
         return span_of(task // self.n_parts, self.screen.x_block, self.n_x)
+
+    cdef inline Span chunk(self, Py_ssize_t index) noexcept nogil:
+        cdef Span rows = span_of(index, self.chunk_rows, self.n_y - self.lead)
+        if index == 0:
+            return Span(0, self.lead + rows.count)
+        return Span(self.lead + rows.start, rows.count)
 
     cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
         return self.n_sweeps * self.sweep_steps(task)
@@ -114,10 +122,7 @@ cdef class Search(Job):
             if self.expects and not again:  # a few chunks say little about sorted rows
                 collector.expect((step + 3.0) / self.n_chunks)
             # Striding through the chunks spares a Y that is sorted farthest first its worst case.
-            rows = span_of(
-                step * self.chunk_stride % self.n_chunks * self.n_parts + part, self.chunk_rows,
-                self.n_y,
-            )
+            rows = self.chunk(step * self.chunk_stride % self.n_chunks * self.n_parts + part)
             if rows.count > 0 and rows.start + rows.count > self.halves * queries.start:
                 status = self.scan(collector, worker, queries, rows, step + again * self.n_chunks)
         else:
@@ -163,15 +168,16 @@ cdef class Search(Job):
                 return OUT_OF_MEMORY
             if self.fallback is None:  # another worker may have been quicker
                 self.fallback = fallback
-        collector.falls_back = True
+        collector.falls_back, collector.all_settled = True, False
         return OK
 
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
         """For a query. The limits start loose, so the screen has credit: what it would save on a
         share of the whole task, and some doubts for each neighbour wanted."""
         cdef double doubt_cost = CANDIDATE_COST + 0.35 * self.scorer.pair_cost
-        cdef double saving = (self.screen.fallback_cost - self.screen.pair_cost) * self.chunk_rows
-        return max(saving, 0) * (n_scanned + 0.2 * self.n_chunks) / doubt_cost + 4 * self.k
+        cdef double saving = max(self.screen.fallback_cost - self.screen.pair_cost, 0)
+        cdef double n_rows = self.lead + n_scanned * self.chunk_rows + 0.2 * self.n_y / self.n_parts
+        return saving * n_rows / doubt_cost + 4 * self.k
 
     cdef void restore_own_row(self, Collector collector, Slot* slot) noexcept nogil:
         cdef Candidate* own = <Candidate*>slot.best.data
@@ -195,7 +201,8 @@ cdef class Search(Job):
             allowed = None
         else:
             n_found = self.k or estimate_found(self.scorer, radius)
-            self.corpus, self.screen = corpus, corpus.screen(self.scorer, n_found, n_threads)
+            self.corpus = corpus
+            self.screen = corpus.screen(self.scorer, n_found, allowed is None, n_threads)
         self.divide(min(n_found, self.n_y), include_self, n_threads)
         self.screen.allocate(self.n_workers)
 
@@ -208,6 +215,7 @@ cdef class Search(Job):
             collector.self_search, collector.include_self = self_search, include_self
             collector.likely_error = self.screen.likely_error
             collector.all_settled = self.screen.is_exact
+            collector.without_floors = self.screen.is_exact and not self.screen.fallback_cost
             collector.allowed = NULL if allowed is None else &allowed.view
             self.collector_list.append(collector)
             self.collectors[worker] = <PyObject*>collector
@@ -223,8 +231,9 @@ cdef class Search(Job):
         cdef double cost = (self.n_x + 5) * scan_cost + self.n_x * answer_cost
         self.n_workers = count_workers(n_threads, cost)
 
+        cdef Py_ssize_t n_piled = (3 * self.k // 2 if screen.is_exact else 3 * self.k) + 8
         cdef Py_ssize_t x_block = clamp(
-            PILE_BYTES // ((3 * self.k + 8) * sizeof(Candidate)), 1, min(screen.x_block, 2048)
+            PILE_BYTES // (n_piled * sizeof(Candidate)), 1, min(screen.x_block, 2048)
         )
         if not self.k and screen.y_block >= self.n_y > 1 << 16:  # a step may list all of Y for each
             x_block = min(x_block, 4)
@@ -236,6 +245,8 @@ cdef class Search(Job):
         )
         self.n_parts = 1
         if not has_parts:
+            if screen.least_x_block:  # several tasks each let workers of unequal speed end together
+                n_blocks = max(n_blocks, min(8 * self.n_workers, self.n_x // screen.least_x_block))
             n_blocks = round_up(n_blocks, self.n_workers)
         elif n_blocks < self.n_workers:
             self.n_parts = min(self.n_workers, ceil_div(self.n_y, screen.y_block))
@@ -247,8 +258,10 @@ cdef class Search(Job):
             <Py_ssize_t>(5e4 / ((screen.x_block + 5) * screen.pair_cost * screen.y_block)),
             1, ceil_div(self.n_y, 64 * screen.y_block),
         )
-        self.n_chunks = ceil_div(self.n_y, self.chunk_rows * self.n_parts)
-        self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks)
+        if 0 < self.k < LEAST_K_TO_GUESS and self.n_parts == 1:
+            self.lead = min(screen.lead, (self.n_y - 1) // screen.y_block * screen.y_block)
+        self.n_chunks = ceil_div(self.n_y - self.lead, self.chunk_rows * self.n_parts)
+        self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks) if self.k else 1
         while self.n_chunks > 2 and math.gcd(self.chunk_stride, self.n_chunks) != 1:
             self.chunk_stride += 1
         self.expects = self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8
@@ -279,6 +292,9 @@ def nearest(
     cdef Nearest job = Nearest.__new__(Nearest)
     if not (x.view.n_rows and corpus.rows.view.n_rows):
         return []
+    if type(corpus) is Corpus and allowed is None and radius == INFINITY and not self_search:
+        if (answer := nearest_of_few(corpus, x, k, n_threads, progress)) is not None:
+            return [answer]
     job.plan(corpus, x, k, radius, self_search, include_self, allowed, n_threads)
     cdef cnp.npy_intp shape[3]
     cdef int is_whole = job.n_parts == 1

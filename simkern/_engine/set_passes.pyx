@@ -53,14 +53,24 @@ cdef class Sorting(SetsJob):
         return OK
 
 
-def sort_sets(Sets sets, n_threads):
-    """The same sets with strictly rising members. Raises `UnmetConditions`."""
+cdef bint are_sorted(Sets sets, n_threads) except -1:
     cdef Inspection inspection = Inspection.__new__(Inspection)
     inspection.plan(sets, 2, 0.3, n_threads)
     inspection.run()
     if inspection.refuted:
         raise UnmetConditions
-    if not inspection.disordered:
+    return not inspection.disordered
+
+
+def require_sorted(Sets sets, n_threads):
+    """Raise `UnmetConditions` for an unread matrix that a join cannot take as it is."""
+    if sets.is_unread and not are_sorted(sets, n_threads):
+        raise UnmetConditions
+
+
+def sort_sets(Sets sets, n_threads):
+    """The same sets with strictly rising members. Raises `UnmetConditions`."""
+    if are_sorted(sets, n_threads):
         return Sets(sets.offsets, sets.members, sets.n_columns)
 
     cdef cnp.ndarray members = np.empty_like(sets.members), sizes = np.empty(len(sets), np.int64)

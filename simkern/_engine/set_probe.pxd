@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint64_t
 
-from simkern._engine.memory cimport Arena, Buffer, reserve
+from simkern._engine.memory cimport Buffer, reserve
 from simkern._engine.sets cimport Sets
 from simkern._engine.tasks cimport Job, Status
 from simkern._kernels.set_tables cimport Measure, SetKernels
@@ -33,7 +33,6 @@ cdef class Probe(Job):
     cdef double budget
     cdef bint over_budget
     cdef Py_ssize_t n_probes, probes_per_task, probes_per_step
-    cdef Arena arena
     cdef Prober* probers
 
     cdef int prepare(self, Sets x, Sets y, Measure measure, Py_ssize_t n_probes) except -1

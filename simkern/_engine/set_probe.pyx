@@ -36,6 +36,7 @@ cdef class Probe(Job):
     def __dealloc__(self):
         for worker in range(self.n_workers if self.probers else 0):
             free(self.probers[worker].candidates.data)
+            free(self.probers[worker].seen)
             free(self.probers[worker].scratch.data)
             free(self.probers[worker].pairs.data)
         free(self.probers)
@@ -59,6 +60,10 @@ cdef class Probe(Job):
         cdef Span probes = span_of(task, self.probes_per_task, self.n_probes)
         cdef Span part = span_of(step, self.probes_per_step, probes.count)
         cdef Py_ssize_t k
+        if not prober.seen:
+            prober.seen = <uint64_t*>calloc(self.y.view.n_sets // 64 + 1, 8)
+            if not prober.seen:
+                return OUT_OF_MEMORY
         for k in range(0 if self.over_budget else part.count):
             prober.n_candidates = 0
             if not self.gather(prober, probes.start + part.start + k):
@@ -70,19 +75,16 @@ cdef class Probe(Job):
         return OK
 
     cdef int probe_all(self, n_threads, bint progress) except -1:
-        cdef Py_ssize_t n_members = len(self.y.members), worker
+        cdef Py_ssize_t n_members = len(self.y.members)
         # A probe can take anything from a few look-ups to a pass over all of y.
         cdef double typical = 100 + 0.002 * n_members
         self.n_workers = count_workers(n_threads, self.n_probes * min(typical, 2000.0))
         self.probes_per_task = clamp(self.n_probes // (32 * self.n_workers), 1, 256)
         self.probes_per_step = clamp((1 << 27) // (n_members + 1), 1, 256)
         self.n_tasks = ceil_div(self.n_probes, self.probes_per_task)
-        self.arena = Arena()
         self.probers = <Prober*>calloc(self.n_workers, sizeof(Prober))
         if not self.probers:
             raise MemoryError
-        for worker in range(self.n_workers):
-            self.probers[worker].seen = <uint64_t*>self.arena.zeros(8 * ceil_div(len(self.y), 64))
         return self.run(progress)
 
     def cost(self, n_threads):

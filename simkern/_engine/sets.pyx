@@ -32,7 +32,7 @@ cdef class Sets:
     uint64. `n_columns` is the width of the matrix that the sets came from, or None.
 
     With `values`, the arrays are those of a CSR matrix that nobody has read yet, and are its sets
-    only if `meets_conditions`. The first job checks that on its way, which saves a pass.
+    only if `meets_conditions`. A job that reads them all anyway checks that, which saves a pass.
     """
 
     def __init__(
@@ -52,6 +52,10 @@ cdef class Sets:
 
     def __len__(self):
         return self.view.n_sets
+
+    @property
+    def is_unread(self):
+        return self.values is not None
 
     @property
     def sizes(self):

@@ -9,10 +9,11 @@ from libc.math cimport INFINITY, asin, fabs, sqrt, sqrtf
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, is_closed
 from simkern._engine.corpus cimport Corpus
-from simkern._engine.memory cimport Arena, ceil_div
 from simkern._engine.overlaps cimport overlap_pair_cost, sum_error
+from simkern._engine.posting_screen cimport PostingScreen, Reader
 from simkern._engine.postings cimport (
-    MOST_ROW_ENTRIES, Entry, FloatPostings, Listing, build_postings, free_listing, list_rows
+    MOST_ROW_ENTRIES, FloatPostings, ListedRow, Listing, PostingBlock, build_postings, free_listing,
+    list_rows, listed_row,
 )
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Desk, Scorer, make_scorer
@@ -77,15 +78,15 @@ cdef class Blend(Corpus):
             scorer.history = make_scorer(self.metric, self.history, self.rows, True)
         return scorer
 
-    cdef Screen screen(self, Scorer scorer, double k, n_threads):
+    cdef Screen screen(self, Scorer scorer, double k, bint may_rank, n_threads):
         cdef Rows x = scorer.x.rows
         cdef BlendScreen screen = BlendScreen.__new__(BlendScreen)
         if "float32 postings" not in self.built:
             self.built["float32 postings"] = build_postings(self.metric, self.rows, True, n_threads)
-        screen.blend, screen.scorer = self, scorer
-        screen.postings, screen.arena = self.built["float32 postings"], Arena()
-        screen.metric, screen.kernels = self.metric, screen.postings.kernels
-        screen.x_block, screen.y_block = 256, screen.postings.block_rows
+        screen.postings = self.built["float32 postings"]
+        screen.bind(scorer, screen.postings)
+        screen.blend, screen.history = self, (<BlendScorer>scorer).history
+        screen.kernels, screen.x_block = screen.postings.kernels, 256
         screen.pair_cost = 1 + overlap_pair_cost(self.metric, x, self.rows)
         screen.scale = max([fabs(weight) for weight in self.weights]) or 1
         return screen
@@ -155,91 +156,82 @@ cdef class BlendScorer(Scorer):
 
 # A query's or a history's float32 products with a block of documents.
 cdef struct Products:
-    Listing listing
     Overlap* room
     float* sums
     double error  # relative to a sum
 
 
-# One worker, and the query and block that it is at.
+# One worker, and the query that it is at.
 cdef struct Query:
-    Desks* desks
+    Reader reader
+    Desk* history_desk  # NULL if there are no histories
+    Listing histories
     Products text
     Products history
     float* ceilings
     Py_ssize_t index
-    Span rows
 
 
-cdef class BlendScreen(Screen):
+cdef class BlendScreen(PostingScreen):
     """Sifts *ceilings*: upper bounds on the score, in units of the largest weight so that float32
     holds them. What passes gets bounds in which only the two sums of products are uncertain."""
 
     cdef Blend blend
-    cdef BlendScorer scorer
+    cdef Scorer history
     cdef FloatPostings postings
-    cdef Arena arena
     cdef double scale
-    cdef Query** workers
-    cdef int n_workers
 
     def __dealloc__(self):
-        for worker in range(self.n_workers):
-            free_listing(&self.workers[worker].text.listing)
-            free_listing(&self.workers[worker].history.listing)
+        for worker in range(self.n_readers):
+            free_listing(&(<Query*>self.readers[worker]).histories)
 
-    cdef int allocate(self, int n_workers) except -1:
-        cdef Query* query
-        self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
-        while self.n_workers < n_workers:
-            query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
-            self.n_workers += 1
-            query.desks = <Desks*>self.scorer.new_desk()
-            query.ceilings = <float*>self.arena.zeros(4 * self.y_block)
-            self.furnish(&query.text, self.scorer.text)
-            self.furnish(&query.history, self.scorer.history or self.scorer.text)
-        return 0
+    cdef Reader* new_reader(self) except NULL:
+        cdef Query* query = <Query*>self.arena.zeros(sizeof(Query))
+        if self.history is not None:
+            query.history_desk = self.history.new_desk()
+        query.ceilings = <float*>self.arena.zeros(4 * self.y_block)
+        self.furnish(&query.text, self.scorer)
+        self.furnish(&query.history, self.history or self.scorer)
+        return &query.reader
 
     cdef int furnish(self, Products* products, Scorer scorer) except -1:
         products.room = <Overlap*>self.arena.take((scorer.x.capacity + 2) * sizeof(Overlap))
         products.sums = <float*>self.arena.zeros(4 * self.y_block)
         return 0
 
-    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
-        cdef Query* query = self.workers[worker]
-        cdef Desks* desks = query.desks
-        cdef Py_ssize_t first = rows.start // self.y_block, block, i
+    cdef Status scan_block(self, Reader* reader, Collector collector) noexcept nogil:
+        cdef Query* query = <Query*>reader
+        cdef Span queries = reader.listing.rows
+        cdef Py_ssize_t i
         cdef Slot* slot
-        if list_rows(self.scorer.text, desks.text, True, queries, &query.text.listing) != OK or (
-            desks.history != NULL and OK != list_rows(
-                self.scorer.history, desks.history, True, queries, &query.history.listing
-            )
+        if query.history_desk and OK != list_rows(
+            self.history, query.history_desk, True, queries, &query.histories
         ):
             return OUT_OF_MEMORY
-        for block in range(first, first + ceil_div(rows.count, self.y_block)):
-            query.rows = self.postings.blocks[block].rows
-            for i in range(queries.count):
-                slot, query.index = &collector.slots[i], queries.start + i
-                if is_closed(slot, True) or not self.multiply(&query.text, i, block):
-                    continue
-                if desks.history:
-                    self.multiply(&query.history, i, block)
-                self.raise_ceilings(query)
-                self.harvest(collector, slot, query, query.ceilings, query.rows)
+        for i in range(queries.count):
+            slot, query.index = &collector.slots[i], queries.start + i
+            if is_closed(slot, True) or not self.multiply(
+                &query.text, listed_row(&reader.listing, i), reader.block
+            ):
+                continue
+            if query.history_desk:
+                self.multiply(&query.history, listed_row(&query.histories, i), reader.block)
+            self.raise_ceilings(query)
+            self.harvest(collector, slot, query, query.ceilings, reader.block.rows)
         return OK
 
-    cdef bint multiply(self, Products* products, Py_ssize_t i, Py_ssize_t block) noexcept nogil:
-        """Fill the sums for the listing's row i, and say whether any is above 0."""
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>products.listing.ends.data + i
-        cdef Block sums = Block(products.sums, 0, 1, self.postings.blocks[block].rows.count)
+    cdef bint multiply(
+        self, Products* products, ListedRow row, const PostingBlock* block
+    ) noexcept nogil:
+        """Fill the sums, and say whether any is above 0."""
+        cdef Block sums = Block(products.sums, 0, 1, block.rows.count)
         cdef SharedColumns shared = self.postings.find(
-            block, <const Entry*>products.listing.entries.data + ends[0], ends[1] - ends[0],
-            &self.metric.terms, products.room,
+            block, row.entries, row.count, &self.metric.terms, products.room
         )
         self.kernels.overlap_dense(&self.metric.terms, &shared, &sums)
         self.kernels.overlap(&self.metric.terms, &shared, NULL, products.sums, NULL, NULL)
         # Doubled, it covers the roundings that follow too.
-        products.error = 2 * sum_error(self.metric, ends[1] - ends[0], True)
+        products.error = 2 * sum_error(self.metric, row.count, True)
         return shared.n_dense + shared.n_sparse > 0
 
     cdef inline float padded(self, int signal, double error) noexcept nogil:
@@ -248,7 +240,8 @@ cdef class BlendScreen(Screen):
 
     cdef void raise_ceilings(self, Query* query) noexcept nogil:
         # No signal is negative, so a weight padded by its signal's relative error gives a bound.
-        cdef Py_ssize_t n = query.rows.count, stride = self.blend.rows.view.n_rows, j
+        cdef Span rows = query.reader.block.rows
+        cdef Py_ssize_t n = rows.count, stride = self.blend.rows.view.n_rows, j
         cdef float weight = self.padded(TEXT, query.text.error), dx, dy, dz, part
         cdef float second = self.padded(HISTORY, query.history.error), radius = EARTH_RADIUS
         cdef const float* text = query.text.sums
@@ -260,13 +253,13 @@ cdef class BlendScreen(Screen):
             part = weight * text[j] + second * history[j]
             ceilings[j] = part if text[j] > 0 else <float>-INFINITY
         if self.blend.prominence:
-            weight, values = self.padded(PROMINENCE, 1e-5), self.blend.prominence + query.rows.start
+            weight, values = self.padded(PROMINENCE, 1e-5), self.blend.prominence + rows.start
             for j in range(n):
                 ceilings[j] += weight * <float>values[j]
         if self.blend.near and self.blend.weights[LOCATION] > 0:
             weight, values = self.padded(LOCATION, 1e-5), self.blend.near + query.index
             x, y, z = values[0], values[self.blend.n_queries], values[2 * self.blend.n_queries]
-            values = self.blend.places + query.rows.start
+            values = self.blend.places + rows.start
             for j in range(n):  # the chord is no longer than the arc
                 dx, dy, dz = values[j] - x, values[stride + j] - y, values[2 * stride + j] - z
                 part = weight / (<float>1 + radius * sqrtf(dx * dx + dy * dy + dz * dz))
@@ -279,7 +272,7 @@ cdef class BlendScreen(Screen):
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
-        cdef Py_ssize_t j = candidate.position - query.rows.start
+        cdef Py_ssize_t j = candidate.position - query.reader.block.rows.start
         cdef double values[N_SIGNALS]
         cdef double error = 0
         cdef int k

@@ -7,7 +7,7 @@ from simkern._engine.memory cimport Arena, round_up
 from simkern._engine.sets cimport Sets, SetsJob, meets_conditions
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.hashing cimport splitmix
-from simkern._kernels.set_tables cimport SLOT_PADDING, Sketcher
+from simkern._kernels.set_tables cimport SLOT_PADDING, SetView, Sketcher
 from simkern._kernels.tables cimport Span
 
 from simkern._engine.sets import UnmetConditions
@@ -18,6 +18,7 @@ cnp.import_array()
 cdef class Sketching(SetsJob):
     cdef Arena arena
     cdef Sketcher sketcher
+    cdef bint refuted
 
     cdef int prepare(self, Sets sets, Py_ssize_t n_slots, uint64_t seed, n_threads) except -1:
         cdef Py_ssize_t slot
@@ -31,7 +32,6 @@ cdef class Sketching(SetsJob):
 
 cdef class Signatures(Sketching):
     cdef uint32_t* out
-    cdef bint refuted
 
     cdef Status visit(self, int worker, Span rows) noexcept nogil:
         cdef uint32_t* out = self.out + rows.start * self.sketcher.n_slots
@@ -69,10 +69,16 @@ cdef class BandKeys(Sketching):
         cdef Py_ssize_t n_bands = self.n_bands, end = rows.start + rows.count, band, k
         cdef uint64_t* keys = <uint64_t*>(self.scratch + worker * self.scratch_size)
         cdef uint32_t* signatures = <uint32_t*>(keys + SKETCH_ROWS * n_bands)
+        cdef const SetView* sets = &self.sets.view
         cdef char* out
-        while rows.start < end:
+        while rows.start < end and not self.refuted:
             rows.count = min(end - rows.start, <Py_ssize_t>SKETCH_ROWS)
-            self.kernels.sketch(&self.sketcher, &self.sets.view, rows, signatures)
+            self.kernels.sketch(&self.sketcher, sets, rows, signatures)
+            if self.sets.conditions.values and not (
+                meets_conditions(self.kernels, sets, &self.sets.conditions, rows)
+                and self.kernels.rising(sets, rows)
+            ):
+                self.refuted = True
             for k in range(rows.count):
                 self.kernels.fold_bands(
                     signatures + k * self.sketcher.n_slots, n_bands, self.depth, keys + k * n_bands
@@ -94,7 +100,8 @@ def write_band_keys(
     """Fill `out`, with a contiguous row for each band of `depth` slots and a column for each set.
 
     Keys have 64 bits. If `out` is uint32 it gets their upper halves, which is enough to find
-    candidates among the sets that one machine holds.
+    candidates among the sets that one machine holds. An unread matrix raises `UnmetConditions`
+    unless it is also sorted, as a join needs.
     """
     cdef BandKeys job = BandKeys.__new__(BandKeys)
     job.n_bands, job.depth = out.shape[0], depth
@@ -103,3 +110,5 @@ def write_band_keys(
     job.scratch_size = round_up(SKETCH_ROWS * job.n_bands * (8 + 4 * depth), 128)
     job.scratch = <char*>job.arena.take(job.n_workers * job.scratch_size)
     job.run(progress)
+    if job.refuted:
+        raise UnmetConditions

@@ -7,19 +7,16 @@ here, without the scorer.
 from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs, log2, sqrt
 from libc.stdint cimport INT64_MAX
-from libc.stdlib cimport free
 from libc.string cimport memset
 
 from simkern._engine.collector cimport Candidate, Collector, Slot, is_closed
-from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve
+from simkern._engine.memory cimport ceil_div, clamp, reserve
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP
 from simkern._engine.ordering cimport cutoff
 from simkern._engine.overlaps cimport overlap_pair_cost, shared_terms, sum_error
-from simkern._engine.postings cimport (
-    STRIP_ROWS, Entry, Listing, PostingBlock, free_listing, list_rows
-)
+from simkern._engine.posting_screen cimport PostingScreen, Reader
+from simkern._engine.postings cimport STRIP_ROWS, ListedRow, PostingBlock, listed_row
 from simkern._engine.rows cimport get, span_of
-from simkern._engine.scorer cimport Desk, Scorer, make_scorer
 from simkern._engine.screen cimport aim_at_counts, distance_of_counts
 from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.tables cimport *
@@ -28,85 +25,62 @@ cdef enum:
     N_GROUPS = 32
 
 
-# One worker, and the query and block of Y that it is at.
+# One worker, and the query that it is at.
 cdef struct Query:
-    Desk* desk
-    Listing listing
-    Buffer room  # for the columns of a strip
+    Reader reader
     char* sums  # zeros between queries
     void* counts  # of shared columns, if `counted`
     bint counted
     bint cancels  # whether shared columns may sum to zero
-    Py_ssize_t block
     SharedColumns shared
     SharedColumns unswept  # those that are not in the sums yet
     double size
     double error  # as `sum_error` has it
 
 
-cdef class SparseScreen(Screen):
+cdef class SparseScreen(PostingScreen):
     cdef FloatPostings postings
-    cdef Scorer scorer
-    cdef Arena arena
     cdef Terms terms
     cdef double factor  # of a sum, in the total
-    cdef Query** workers
-    cdef int n_workers
 
-    def __dealloc__(self):
-        cdef int worker
-        for worker in range(self.n_workers):
-            free_listing(&self.workers[worker].listing)
-            free(self.workers[worker].room.data)
-
-    cdef int allocate(self, int n_workers) except -1:
+    cdef Reader* new_reader(self) except NULL:
         cdef Py_ssize_t row_bytes = (self.y_block + MAX_PANEL_ROWS) * self.kernels.itemsize
-        cdef Py_ssize_t strip_rows = min(self.x_block, <Py_ssize_t>STRIP_ROWS)
-        cdef Query* query
-        self.workers = <Query**>self.arena.take(n_workers * sizeof(Query*))
-        while self.n_workers < n_workers:
-            query = self.workers[self.n_workers] = <Query*>self.arena.zeros(sizeof(Query))
-            self.n_workers += 1
-            query.desk = self.scorer.new_desk()
-            query.sums = <char*>self.arena.zeros(strip_rows * row_bytes)
-            query.counts = self.arena.take(row_bytes)
-        return 0
+        cdef Query* query = <Query*>self.arena.zeros(sizeof(Query))
+        query.sums = <char*>self.arena.zeros(min(self.x_block, <Py_ssize_t>STRIP_ROWS) * row_bytes)
+        query.counts = self.arena.take(row_bytes)
+        return &query.reader
 
-    cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
-        cdef Query* query = self.workers[worker]
-        cdef Py_ssize_t first = rows.start // self.y_block, block, i
-        if list_rows(self.scorer, query.desk, True, queries, &query.listing) != OK:
-            return OUT_OF_MEMORY
-        cdef Py_ssize_t n_entries = (<Py_ssize_t*>query.listing.ends.data)[queries.count]
+    cdef Status scan_block(self, Reader* reader, Collector collector) noexcept nogil:
+        cdef Query* query = <Query*>reader
+        cdef Py_ssize_t i, n_queries = reader.listing.rows.count
+        cdef Py_ssize_t n_entries = (<Py_ssize_t*>reader.listing.ends.data)[n_queries]
         n_entries = min(n_entries, STRIP_ROWS * (self.scorer.x.capacity + 1))
-        if not reserve(&query.room, (n_entries + STRIP_ROWS) * sizeof(Overlap)):
+        if not reserve(&reader.room, (n_entries + STRIP_ROWS) * sizeof(Overlap)):
             return OUT_OF_MEMORY
-        query.cancels = self.postings.has_negatives or query.listing.has_negatives or (
+        query.cancels = self.postings.has_negatives or reader.listing.has_negatives or (
             self.terms.step not in (PRODUCT, ABSOLUTE_DIFFERENCE)
         )
-        for block in range(first, first + ceil_div(rows.count, self.y_block)):
-            query.block = block
-            for i in range(ceil_div(queries.count, STRIP_ROWS)):
-                self.scan_strip(query, span_of(i, STRIP_ROWS, queries.count), collector)
+        for i in range(ceil_div(n_queries, STRIP_ROWS)):
+            self.scan_strip(query, span_of(i, STRIP_ROWS, n_queries), collector)
         return OK
 
     cdef void scan_strip(self, Query* query, Span strip, Collector collector) noexcept nogil:
-        cdef const Py_ssize_t* ends = <const Py_ssize_t*>query.listing.ends.data + strip.start
-        cdef const PostingBlock* block = &self.postings.blocks[query.block]
-        cdef Py_ssize_t i, n, n_dense = 0, size = self.kernels.itemsize
+        cdef const PostingBlock* block = query.reader.block
+        cdef Py_ssize_t i, n_dense = 0, size = self.kernels.itemsize
         cdef Py_ssize_t stride = self.y_block + MAX_PANEL_ROWS  # skewed, for the cache's sets
         cdef Block sums = Block(query.sums, stride, strip.count, block.rows.count)
-        cdef const Entry* entries = <const Entry*>query.listing.entries.data
         cdef SharedColumns shared[STRIP_ROWS]
-        cdef Overlap* room = <Overlap*>query.room.data
+        cdef Overlap* room = <Overlap*>query.reader.room.data
         cdef Slot* slots = collector.slots + strip.start
         cdef bint is_open[STRIP_ROWS]
         cdef char* row = query.sums
+        cdef ListedRow x
         for i in range(strip.count):
             is_open[i] = not is_closed(&slots[i], block.rows.start < slots[i].limit_position)
-            n = is_open[i] * (ends[i + 1] - ends[i])
-            shared[i] = self.postings.find(query.block, entries + ends[i], n, &self.terms, room)
-            room += n + 1
+            x = listed_row(&query.reader.listing, strip.start + i)
+            x.count *= is_open[i]
+            shared[i] = self.postings.find(block, x.entries, x.count, &self.terms, room)
+            room += x.count + 1
             n_dense += shared[i].n_dense
         # Only products can skip dense columns, and it pays only where rows have few of them.
         cdef bint together = n_dense > strip.count * (10 if self.terms.step == PRODUCT else 2)
@@ -118,10 +92,10 @@ cdef class SparseScreen(Screen):
             query.shared = query.unswept = shared[i]
             if together:
                 row, query.unswept.n_dense = query.sums + i * stride * size, 0
-            query.size = (<const double*>query.listing.sizes.data)[strip.start + i]
-            query.error = sum_error(self.metric, ends[i + 1] - ends[i], size == 4)
+            x = listed_row(&query.reader.listing, strip.start + i)
+            query.size, query.error = x.size, sum_error(self.metric, x.count, size == 4)
             query.counted = False
-            if query.block == 0 and size == 4 and not (query.cancels or slots[i].allowed):
+            if block.rows.start == 0 and size == 4 and not (query.cancels or slots[i].allowed):
                 self.seed(query, collector, &slots[i], <float*>row)
             if self.harvest(collector, &slots[i], query, row, block.rows).count > 0:
                 memset(row, 0, self.y_block * size)
@@ -129,7 +103,7 @@ cdef class SparseScreen(Screen):
     cdef void seed(self, Query* query, Collector collector, Slot* slot, float* sums) noexcept nogil:
         """Set a first limit from the best row in each of some groups. No term is negative, so a
         sum that still lacks its dense columns only understates how near its row is."""
-        cdef Py_ssize_t group, start, n = self.postings.blocks[0].rows.count
+        cdef Py_ssize_t group, start, n = query.reader.block.rows.count
         cdef Py_ssize_t rank = collector.k + collector.self_search
         cdef Sieve sieve = self.aim(query, 0, True)
         cdef const float* terms = <const float*>sieve.terms
@@ -168,7 +142,7 @@ cdef class SparseScreen(Screen):
 
     cdef bint shares_columns(self, Query* query, double total, Py_ssize_t position) noexcept nogil:
         """Tells a sum of nothing from one that has cancelled, by counting if it must."""
-        cdef Block counts = Block(query.counts, 0, 1, self.postings.blocks[query.block].rows.count)
+        cdef Block counts = Block(query.counts, 0, 1, query.reader.block.rows.count)
         cdef Terms counting = Terms(NOT_EQUAL, 0, NULL)
         if total != 0 or self.metric.form == CENTRED_UNIT:
             return True
@@ -180,7 +154,7 @@ cdef class SparseScreen(Screen):
             self.kernels.overlap_dense(&counting, &query.shared, &counts)
             self.kernels.overlap(&counting, &query.shared, NULL, query.counts, NULL, NULL)
             query.counted = True
-        return get(query.counts, position - query.block * self.y_block, self.kernels.dtype) != 0
+        return get(query.counts, position - query.reader.block.rows.start, self.kernels.dtype) != 0
 
 
 cdef class CountScreen(SparseScreen):
@@ -199,15 +173,22 @@ cdef class DifferenceScreen(SparseScreen):
     The error e allows for 16 roundings more than the sum has, which covers the sieve's."""
 
     cdef double limit_reached(self, const Query* query, double merit) noexcept nogil:
-        cdef double total = max(query.size - merit, 0)
+        cdef double total = max(query.size - (merit - query.reader.block.pivot), 0)
         # A row's size is at most twice that of the query and its total together, for p <= 2.
         return self.metric.distance(total + 8 * query.error * (query.size + total))
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
-        cdef double error = 2 * query.error, most = self.metric.total(limit) * (1 + 2 * error)
+        cdef double error = 2 * query.error, most = self.metric.total(limit)
+        cdef double pivot = query.reader.block.pivot, bar
+        if query.cancels or not pivot:  # only a row of zeros is smaller than the pivot
+            bar = query.size * (1 - error) + pivot * (1 - 2 * error) - most * (1 + 2 * error)
+            return Sieve(-self.factor, 1 - error, bar, self.postings.terms)
+        # Here a sum is off only in proportion to itself, so the many rows that share nothing are
+        # sifted as finely as their terms allow, and as the sizes and the scorer are accurate.
+        bar = (query.size + pivot) * (1 - 1e-12) - most * (1 + 1e-12)
         return Sieve(
-            -self.factor, 1 - error, query.size * (1 - error) - most, self.postings.terms
+            -self.factor * (1 + error), 1 - 1e-6, bar - 4e-6 * fabs(bar), self.postings.terms
         )
 
     cdef void bound(self, void* query_pointer, double value, Candidate* candidate) noexcept nogil:
@@ -240,7 +221,7 @@ cdef class ProductScreen(SparseScreen):
             least = FLT_MIN if self.kernels.dtype == FLOAT32 else DBL_MIN  # any product at all
         elif least > -INFINITY:
             least -= 1e-15 * self.metric.finish.offset + 2 * self.error(
-                query, least, self.postings.blocks[query.block].largest_size
+                query, least, query.reader.block.largest_size
             )
         return Sieve(1, 0, least, NULL)
 
@@ -271,18 +252,21 @@ cdef bint suits_sparse_screen(Metric metric, Rows x, Rows y, bint single) noexce
         p = 2
     elif p != 1 and p != 2 and single:  # powers magnify the rounding of values that nearly cancel
         return False
-    if single and not 1e-12 < metric.least_weight <= metric.most_weight < 1e12:
+    if single and not metric.has_moderate_weights():
         return False
     if log2(least) - 53 + log2(min(metric.least_weight, 1)) / p < -1000:  # a root may underflow
         return False
+    # Tiny values do not make up for a huge weight, beside which the scorer rescales small totals.
     return (
-        p * log2(2 * most) + log2(n * max(metric.most_weight, 1)) < octaves
+        max(p * log2(2 * most), 0) + log2(n * max(metric.most_weight, 1)) < octaves
         and p * log2(least) + log2(min(metric.least_weight, 1)) > -octaves
         and p < 1e6
     )
 
 
-cdef Screen sparse_screen(Metric metric, Rows x, Rows y, FloatPostings postings):
+cdef Screen sparse_screen(Scorer scorer, FloatPostings postings):
+    cdef Metric metric = scorer.metric
+    cdef Rows x = scorer.x.rows
     cdef SparseScreen screen
     if metric.is_count():
         screen = CountScreen.__new__(CountScreen)
@@ -290,11 +274,11 @@ cdef Screen sparse_screen(Metric metric, Rows x, Rows y, FloatPostings postings)
         screen = ProductScreen.__new__(ProductScreen)
     else:
         screen = DifferenceScreen.__new__(DifferenceScreen)
-    screen.metric, screen.postings, screen.kernels = metric, postings, postings.kernels
-    screen.scorer, screen.arena = make_scorer(metric, x, y, True), Arena()
+    screen.bind(scorer, postings)
+    screen.postings, screen.kernels = postings, postings.kernels
     screen.terms = shared_terms(metric, &screen.factor)
     # About a millisecond against a block, since workers wait for each other's step after a wave.
     screen.x_block = STRIP_ROWS * clamp(<Py_ssize_t>(8000 / (x.mean_entries() + 1) ** 2), 4, 80)
     screen.x_block = clamp((1 << 20) // (x.longest_row + 1), 1, screen.x_block)
-    screen.y_block, screen.pair_cost = postings.block_rows, overlap_pair_cost(metric, x, y)
+    screen.pair_cost = overlap_pair_cost(metric, x, scorer.y.rows)
     return screen

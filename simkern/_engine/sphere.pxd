@@ -3,6 +3,13 @@
 
 from libc.math cimport M_PI_2, asin, cos, fabs, sin, sqrt
 
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+
+
+cdef Rows on_unit_sphere(Rows rows, n_threads)
+cdef Rows as_points(Metric metric, Rows rows, n_threads)
+
 
 cdef inline double sine(double t) noexcept nogil:
     """Up to a right angle by Taylor's series, whose next term is below 2e-18 t."""

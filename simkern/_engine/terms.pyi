@@ -11,7 +11,9 @@ class Vocabulary:
         self, tokens: Sets, learn: bool, n_threads: int | None
     ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.uint32]]: ...
 
-def count_documents(terms: NDArray[np.int32], frequencies: NDArray[np.int64]) -> None: ...
+def count_documents(
+    terms: NDArray[np.int32], n_terms: int, n_threads: int | None
+) -> NDArray[np.int64]: ...
 def weigh(
     terms: Sets,
     counts: NDArray[np.uint32],

@@ -2,9 +2,9 @@
 
 cimport numpy as cnp
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
-from simkern._engine.memory cimport ceil_div, prefetch_line
+from simkern._engine.memory cimport Arena, ceil_div, prefetch_line
 from simkern._engine.rows cimport span_of
 from simkern._engine.sets cimport Sets, SetsJob
 from simkern._engine.sorting cimport Sort, numpy_sort
@@ -20,6 +20,7 @@ cdef enum:
     UNKNOWN = -1
     LOOKAHEAD = 16
     TOKENS_PER_STEP = 2048
+    ENTRIES_PER_STEP = 1 << 15
     FIRST_TOKENS = 16 * TOKENS_PER_STEP
     MOST_TERMS = 0x7fffffff - TOKENS_PER_STEP
 
@@ -27,6 +28,12 @@ cdef enum:
 cdef struct Slot:
     uint64_t hash
     int64_t term
+
+
+# The tokens of one step that have no term.
+cdef struct Unknown:
+    Py_ssize_t count
+    uint16_t places[TOKENS_PER_STEP]
 
 
 cdef struct Table:
@@ -72,7 +79,10 @@ cdef class Vocabulary:
         """CSR (offsets, terms, counts), with rising terms. New hashes are learnt or left out."""
         cdef cnp.ndarray terms = np.empty(len(tokens.members), np.int32)
         cdef LookUp job = LookUp.__new__(LookUp)
-        cdef Py_ssize_t start = 0, n = len(terms)
+        cdef Py_ssize_t start = 0, n = len(terms), task, first
+        cdef Arena arena = Arena()
+        if learn:
+            job.unknown = <Unknown*>arena.take(ceil_div(n, TOKENS_PER_STEP) * sizeof(Unknown))
         # Learning is serial, so it takes turns with looking up, which leaves it ever less to do.
         while start < n:
             job.table, job.n_tokens = self.table, n - start
@@ -83,47 +93,41 @@ cdef class Vocabulary:
             job.n_tasks = ceil_div(job.n_tokens, TOKENS_PER_STEP)
             job.n_workers = count_workers(n_threads, 2 * job.n_tokens)
             job.run()
-            if learn:
-                self.learn(job.hashes, job.terms, job.n_tokens)
+            for task in range(job.n_tasks if learn else 0):
+                first = task * TOKENS_PER_STEP
+                self.learn(job.hashes + first, job.terms + first, &job.unknown[task])
             start += job.n_tokens
         return tally(Sets(tokens.offsets, terms), n_threads)
 
-    cdef int learn(self, const uint64_t* hashes, int32_t* terms, Py_ssize_t n) except -1:
+    cdef int learn(self, const uint64_t* hashes, int32_t* terms, const Unknown* unknown) except -1:
         """Give a term to each token that has none."""
-        cdef Py_ssize_t unknown[TOKENS_PER_STEP]
-        cdef Py_ssize_t step, n_unknown, k
-        cdef Span part
+        cdef Py_ssize_t k, place, ahead
         cdef Slot* slot
-        for step in range(ceil_div(n, TOKENS_PER_STEP)):
-            part, n_unknown = span_of(step, TOKENS_PER_STEP, n), 0
-            for k in range(part.start, part.start + part.count):
-                unknown[n_unknown] = k
-                n_unknown += terms[k] == UNKNOWN
-            if self.n_terms > MOST_TERMS:
-                raise ValueError(f"the texts have more than {MOST_TERMS:,} distinct terms")
-            for k in range(n_unknown):
-                prefetch_line(
-                    self.table.slots
-                    + (hashes[unknown[min(k + LOOKAHEAD, n_unknown - 1)]] & self.table.mask)
-                )
-                slot = slot_of(self.table, hashes[unknown[k]])
-                if slot.term == UNKNOWN:
-                    if 2 * <uint64_t>self.n_terms > self.table.mask:
-                        self.grow()
-                        slot = slot_of(self.table, hashes[unknown[k]])
-                    slot[0] = Slot(hashes[unknown[k]], self.n_terms)
-                    self.n_terms += 1
-                terms[unknown[k]] = slot.term
+        if self.n_terms > MOST_TERMS:
+            raise ValueError(f"the texts have more than {MOST_TERMS:,} distinct terms")
+        for k in range(unknown.count):
+            place, ahead = unknown.places[k], unknown.places[min(k + LOOKAHEAD, unknown.count - 1)]
+            prefetch_line(self.table.slots + (hashes[ahead] & self.table.mask))
+            slot = slot_of(self.table, hashes[place])
+            if slot.term == UNKNOWN:
+                if 2 * <uint64_t>self.n_terms > self.table.mask:
+                    self.grow()
+                    slot = slot_of(self.table, hashes[place])
+                slot[0] = Slot(hashes[place], self.n_terms)
+                self.n_terms += 1
+            terms[place] = slot.term
         return 0
 
     cdef int grow(self) except -1:
         cdef Table old = self.table
-        cdef uint64_t k
+        cdef uint64_t k, n = 0
         memory = self.memory
         self.adopt(np.full((2 * len(memory), 2), UNKNOWN, np.int64))
         for k in range(old.mask + 1):
-            if old.slots[k].term != UNKNOWN:
-                slot_of(self.table, old.slots[k].hash)[0] = old.slots[k]
+            old.slots[n] = old.slots[k]  # a branch on which are empty could not be predicted
+            n += old.slots[k].term != UNKNOWN
+        for k in range(n):
+            slot_of(self.table, old.slots[k].hash)[0] = old.slots[k]
         return 0
 
     cdef void adopt(self, cnp.ndarray memory) noexcept:
@@ -136,6 +140,7 @@ cdef class LookUp(Job):
     cdef const uint64_t* hashes
     cdef int32_t* terms
     cdef Py_ssize_t n_tokens
+    cdef Unknown* unknown  # for each task, or NULL
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef const uint64_t* hashes = self.hashes
@@ -145,7 +150,17 @@ cdef class LookUp(Job):
         for k in range(tokens.start, last + 1):
             prefetch_line(table.slots + (hashes[min(k + LOOKAHEAD, last)] & table.mask))
             self.terms[k] = slot_of(table, hashes[k]).term
+        if self.unknown:
+            list_unknown(self.terms + tokens.start, tokens.count, &self.unknown[task])
         return OK
+
+
+cdef inline void list_unknown(const int32_t* terms, Py_ssize_t n, Unknown* out) noexcept nogil:
+    cdef Py_ssize_t count = 0, k
+    for k in range(n):
+        out.places[count] = k
+        count += terms[k] == UNKNOWN
+    out.count = count
 
 
 cdef class Tally(SetsJob):
@@ -209,13 +224,34 @@ cdef tuple tally(Sets tokens, n_threads):
     return offsets, terms, counts
 
 
-def count_documents(cnp.ndarray terms, cnp.ndarray frequencies):
-    """Add one to the int64 frequency of each of `terms`."""
-    cdef const int32_t* term = <const int32_t*>cnp.PyArray_DATA(terms)
-    cdef int64_t* frequency = <int64_t*>cnp.PyArray_DATA(frequencies)
-    cdef Py_ssize_t k
-    for k in range(len(terms)):
-        frequency[term[k]] += 1
+cdef class Counting(Job):
+    cdef const int32_t* terms
+    cdef Py_ssize_t n_entries, n_terms
+    cdef int64_t* frequencies  # a row for each worker
+
+    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef int64_t* frequencies = self.frequencies + worker * self.n_terms
+        cdef Span entries = span_of(task, ENTRIES_PER_STEP, self.n_entries)
+        cdef Py_ssize_t k
+        for k in range(entries.start, entries.start + entries.count):
+            frequencies[self.terms[k]] += 1
+        return OK
+
+
+def count_documents(cnp.ndarray terms, Py_ssize_t n_terms, n_threads):
+    """How often each number below `n_terms` occurs in `terms`."""
+    cdef Counting job = Counting.__new__(Counting)
+    job.terms = <const int32_t*>cnp.PyArray_DATA(terms)
+    job.n_entries, job.n_terms = len(terms), n_terms
+    job.n_tasks = ceil_div(job.n_entries, ENTRIES_PER_STEP)
+    # Each worker adds a row to clear and to sum, so their best number is a square root.
+    job.n_workers = min(
+        count_workers(n_threads, job.n_entries), <int>sqrt(job.n_entries // (n_terms + 1)) or 1
+    )
+    cdef cnp.ndarray frequencies = np.zeros((job.n_workers, n_terms), np.int64)
+    job.frequencies = <int64_t*>cnp.PyArray_DATA(frequencies)
+    job.run()
+    return frequencies.sum(axis=0)
 
 
 cdef class Weighing(SetsJob):

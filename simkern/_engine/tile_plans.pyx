@@ -3,15 +3,20 @@ the accuracy contract for nearly all pairs, and to mark the others as suspects."
 
 cimport numpy as cnp
 from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport sqrt
 
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.dispatch cimport integer_kernels
-from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, roundoff
-from simkern._engine.packer cimport make_packer, on_unit_sphere
+from simkern._engine.memory cimport round_up
+from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, roundoff
+from simkern._engine.packer cimport MOST_SUMMED_COLUMNS, make_packer
 from simkern._engine.rows cimport is_column_major
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
+from simkern._engine.sphere cimport on_unit_sphere
 from simkern._engine.tiles cimport SEGMENT, Tiles
-from simkern._engine.words cimport ByteLayout, Words, as_bits, as_bytes, holds_bits
+from simkern._engine.words cimport (
+    ByteLayout, Words, as_bits, as_bytes, compares_bits, count_scale
+)
 from simkern._kernels.tables cimport *
 
 import numpy as np
@@ -23,6 +28,7 @@ cdef enum:
     LEAST_COLUMNS = 48
     LEAST_ROWS = 256
     SAMPLE_ROWS = 32
+    MOST_SLICED_WORDS = 512  # with which a slice takes 1 MB
 
 cdef double MOST_CLOSE = 0.03  # the share of pairs; each costs as much as five others
 
@@ -32,8 +38,8 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     cdef Tiles tiles = new_tiles(metric, x, y)
     # Float32 lanes count exactly up to 2**24.
     cdef bint counts_fit = metric.is_count() and metric.n_columns < 1 << 24
-    if counts_fit and (metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))):
-        use_bits(tiles, single, n_threads)
+    if compares_bits(metric, x, y):
+        use_bits(tiles, single, purpose, n_threads)
     elif metric.form == MEMBERSHIP:
         return None
     elif metric.terms.step == NOT_EQUAL and has_integer_keys(x, y):
@@ -57,29 +63,36 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     return tiles
 
 
+cdef bint suits_byte_blocks(Metric metric, Rows x, Rows y) except -1:
+    """As far as can be told without reading the rows again."""
+    cdef Step step = metric.terms.step
+    return (
+        y.whole and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
+        and metric.form in (PLAIN, UNIT)
+        and step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+        and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT
+        and not (x.view.offsets or y.view.offsets or metric.terms.weights)
+        and x.view.dtype != BIT and y.view.dtype != BIT
+        and integer_kernels().byte_products_per_fma >= (2 if step == ABSOLUTE_DIFFERENCE else 4)
+    )
+
+
 cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads):
     """The integer tile, which is exact and up to four times as fast as float32, for those rows of
     X that hold only whole numbers from 0 to 255. None unless all rows of Y do too."""
+    if not suits_byte_blocks(metric, x, y):
+        return None
     cdef bint maxima = metric.terms.step == ABSOLUTE_DIFFERENCE
     cdef ByteLayout x_layout, y_layout
     cdef double scale, squares, y_bias = 128 - integer_kernels().byte_bias
     if maxima:
         x_layout, y_layout, scale = ByteLayout(0, -1, 0, 0), ByteLayout(0, -1, 0, 0), 2
-    elif metric.is_dot() or (metric.form == PLAIN and metric.terms.step == SQUARED_DIFFERENCE):
+    else:
         # X must be signed, and so may Y: x y = (x - 128)(y - b) + b (x - 128) + 128 y.
-        scale, squares = metric.finish.scale if metric.is_dot() else -2, not metric.is_dot()
+        squares = metric.terms.step == SQUARED_DIFFERENCE
+        scale = -2 if squares else metric.finish.scale if metric.is_dot() else 1
         x_layout = ByteLayout(128, y_bias * scale, squares, -128 * y_bias * scale)
         y_layout = ByteLayout(<int>y_bias, 128 * scale, squares, 0)
-    else:
-        return None
-    if not (
-        y.whole and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
-        and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT
-        and not (x.view.offsets or y.view.offsets or metric.terms.weights)
-        and x.view.dtype != BIT and y.view.dtype != BIT
-        and integer_kernels().byte_products_per_fma >= (2 if maxima else 4)
-    ):
-        return None
     cdef Words y_words = as_bytes(y, y_layout, True, n_threads)
     cdef Words x_words = None if y_words is None else as_bytes(x, x_layout, False, n_threads)
     if x_words is None:
@@ -87,6 +100,9 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
     cdef Tiles tiles = new_tiles(metric, x, y)
     use_words(tiles, x_words, y_words, BYTE_MAXIMA if maxima else BYTE_PRODUCTS, scale, False)
     tiles.sums_dtype = INT32
+    if metric.form == UNIT:  # the scorer gives equal rows their exact 0
+        tiles.finish, tiles.has_factors = metric.finish, True
+        tiles.finish.checked, tiles.finish.floor = True, 16 * roundoff(False)
     if x_words.n_packed < x.view.n_rows:
         tiles.covered = x_words.terms
     tiles.choose_sizes(purpose)
@@ -107,15 +123,28 @@ cdef Tiles new_tiles(Metric metric, Rows x, Rows y):
 cdef int use_words(Tiles tiles, Words x, Words y, Step step, double scale, bint single) except -1:
     tiles.pack_as(x.rows, y.rows, True, single)
     tiles.x_words, tiles.y_words, tiles.has_terms = x, y, True
-    tiles.tile, tiles.terms.step, tiles.finish.scale = integer_kernels().tile, step, scale
+    tiles.integers = integer_kernels()
+    tiles.tile, tiles.terms.step, tiles.finish.scale = tiles.integers.tile, step, scale
     return 0
 
 
-cdef int use_bits(Tiles tiles, bint single, n_threads) except -1:
+cdef int use_bits(Tiles tiles, bint single, Purpose purpose, n_threads) except -1:
     cdef Words x = as_bits(tiles.x, n_threads)
     cdef Words y = x if tiles.y is tiles.x else as_bits(tiles.y, n_threads)
-    cdef double scale = -1 if tiles.metric.form == MEMBERSHIP else -2
-    return use_words(tiles, x, y, COMMON_BITS, scale, single)
+    cdef Step step = SLICED_BITS if purpose != SEARCH and prefers_slices(x, y) else COMMON_BITS
+    return use_words(tiles, x, y, step, count_scale(tiles.metric), single)
+
+
+cdef bint prefers_slices(Words x, Words y) noexcept:
+    """Costs are instructions for a row of X and a slice. Both ways give the same counts."""
+    cdef Py_ssize_t i, n_x = x.rows.view.n_rows, n_y = y.rows.view.n_rows
+    cdef double n_words = x.rows.view.n_columns, n_bits = 0
+    for i in range(n_x):
+        n_bits += x.terms[i]
+    cdef double sliced = 300 + (10 * n_bits + 1000 * n_words) / max(n_x, 1)
+    return n_y >= MAX_PANEL_ROWS and n_words <= MOST_SLICED_WORDS and (
+        sliced * round_up(n_y, MAX_SLICE_ROWS) < 96 * n_words * n_y
+    )
 
 
 cdef bint has_integer_keys(Rows x, Rows y) noexcept:
@@ -142,15 +171,25 @@ cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose, n_t
         )
     tiles.pack_as(tiles.x, tiles.y, narrow, single)
     if metric.is_angular():
-        tiles.x_packer.normalise(tiles.scorer.x)
-        tiles.y_packer.normalise(tiles.scorer.y)
-        tiles.finish.floor = 2 * product_error(metric.n_columns, narrow)
+        if metric.form == UNIT and is_moderate(tiles.y, narrow) and (
+            purpose != SEARCH or is_moderate(tiles.x, narrow)
+        ):  # the finish divides by the lengths
+            tiles.x_packer.recentre(NULL)
+            tiles.y_packer.recentre(NULL)
+            tiles.has_factors = True
+        else:
+            tiles.x_packer.normalise(tiles.scorer.x)
+            tiles.y_packer.normalise(tiles.scorer.y)
+        # Some lengths are the scorer's. Equal rows must be suspects, to get their exact 0.
+        tiles.finish.floor = metric.scorer_error() + 2 * (
+            product_error(metric.n_columns, narrow) + length_error(metric.n_columns)
+        )
     elif tiles.finish.checked:
         tiles.finish.floor = metric.underflow_floor(tiles.x, tiles.y, narrow)
         tiles.finish.checked = tiles.finish.floor or metric.may_overflow(tiles.x, tiles.y, narrow)
         if metric.is_dot() and purpose == SEARCH:  # whose bounds need the lengths
-            tiles.x_packer.reframe(Frame(NULL, 1))
-            tiles.y_packer.reframe(Frame(NULL, 1))
+            tiles.x_packer.recentre(NULL)
+            tiles.y_packer.recentre(NULL)
         elif metric.terms.step == SQUARED_DIFFERENCE and not metric.terms.weights:
             consider_products(tiles, narrow)
         elif metric.terms.step == ABSOLUTE_DIFFERENCE and narrow and not metric.terms.weights:
@@ -158,10 +197,21 @@ cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose, n_t
     return 0
 
 
+cdef bint is_moderate(Rows rows, bint single) noexcept:
+    """Whether the products of typical rows stay well in range. Any other row is a suspect."""
+    cdef double most = 1e10 if single else 1e80
+    return 1 / sqrt(most) < rows.most < most and rows.view.n_columns <= MOST_SUMMED_COLUMNS
+
+
 cdef double product_error(Py_ssize_t width, bint single) noexcept:
     """Bounds the error of a tile's dot product of rounded rows, relative to |x| |y|."""
     cdef Py_ssize_t chunk = SUM_CHUNK if single else 4 * SUM_CHUNK
     return (min(width, chunk) + min(width, <Py_ssize_t>SEGMENT) // chunk + 6) * roundoff(single)
+
+
+cdef double length_error(Py_ssize_t width) noexcept:
+    """Bounds the relative error of a squared length that a packer records."""
+    return (min(width, 32 + SEGMENT // 32) + width / <double>SEGMENT) * roundoff(False)
 
 
 cdef int consider_products(Tiles tiles, bint single) except -1:
@@ -174,10 +224,9 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     cdef Py_ssize_t width = tiles.metric.n_columns
     if width < LEAST_COLUMNS or not worth_sampling(tiles):
         return 0
-    if width > SEGMENT and is_column_major(tiles.y):  # each strip would turn it round to centre it
+    if width > SEGMENT and is_column_major(tiles.y):  # sampling such rows costs more than it gains
         return 0
-    cdef double length_error = (SEGMENT / 32 + width / <double>SEGMENT) * roundoff(False)
-    cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error
+    cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error(width)
     cdef double slack = error / tiles.metric.total_tolerance(single)
     cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
     if sample is None or sample.share_of_close_pairs(&tiles.metric.terms, 0, slack) > MOST_CLOSE:

@@ -16,6 +16,7 @@ cdef struct Side:
     Packing* plain
     Py_ssize_t segment  # that is packed
     void* terms
+    void* factors
 
 
 cdef struct Worker:
@@ -36,6 +37,7 @@ cdef class Tiles(Blocks):
     cdef double plain_floor
     cdef Words x_words
     cdef Words y_words
+    cdef const IntegerKernels* integers  # beside words
     cdef Tile tile
     cdef Terms terms
     cdef Dtype sums_dtype
@@ -44,6 +46,7 @@ cdef class Tiles(Blocks):
     cdef object weights
     cdef Py_ssize_t y_piece  # of a block, whose panels fit the L2 cache
     cdef bint has_terms
+    cdef bint has_factors  # by which the finish brings rows to length 1, after any terms
     cdef bint sums_are_results
 
     cdef int pack_as(self, Rows x, Rows y, bint narrow, bint single) except -1

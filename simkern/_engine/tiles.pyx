@@ -5,14 +5,15 @@ than SEGMENT are taken a segment at a time. A pair's result depends on its two r
 sample of Y, but never on the other rows of X.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport ceil_div, clamp, round_up
 from simkern._engine.packer cimport STAGE_ROWS, make_packer
-from simkern._engine.rows cimport convert_block, span_of
+from simkern._engine.rows cimport convert_block, put, span_of
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
 from simkern._engine.tasks cimport OK
 
@@ -21,6 +22,18 @@ cdef enum:
     Y_BLOCK_BYTES = 384 << 10  # for the L2 cache
     SUMS_BYTES = 24 << 10  # for the L1 cache
     LONG_STRIP_BYTES = 256 << 10
+
+
+cdef void invert_lengths(
+    Side* side, const double* lengths, Dtype dtype, bint zeros_are_true
+) noexcept nogil:
+    """A row whose products may leave the range gets NaN, which makes suspects of its pairs."""
+    cdef double squared, factor, most = 1e28 if dtype == FLOAT32 else 1e200
+    cdef Py_ssize_t i
+    for i in range(side.packing.rows.count):
+        squared = lengths[i]
+        factor = 0 if squared == 0 and zeros_are_true else NAN
+        put(side.factors, i, 1 / sqrt(squared) if 1 / most < squared < most else factor, dtype)
 
 
 cdef class Tiles(Blocks):
@@ -52,6 +65,8 @@ cdef class Tiles(Blocks):
             )
         elif purpose == TRIANGLE:  # squarer blocks mirror better
             y_rows = min(y_rows, 512 // self.kernels.itemsize)
+        if self.terms.step == SLICED_BITS:
+            panel, sums = MAX_SLICE_ROWS, max(sums, 48 * MAX_SLICE_ROWS * (purpose == TRIANGLE))
         self.y_block = clamp(y_rows // panel * panel, panel, round_up(self.y.view.n_rows, panel))
         self.x_strip = max(sums // self.y_block // lanes.tile_rows, 1) * lanes.tile_rows
         # A Y of one block is packed only once, however X is cut.
@@ -77,6 +92,9 @@ cdef class Tiles(Blocks):
         if self.has_terms:
             worker.x.terms = self.arena.zeros(self.x_block * sizeof(double))
             worker.y.terms = self.arena.zeros(self.y_block * sizeof(double))
+        if self.has_factors:
+            worker.x.factors = self.arena.zeros(self.x_block * sizeof(double))
+            worker.y.factors = self.arena.zeros(self.y_block * sizeof(double))
         worker.panels = self.arena.take(self.y_block * self.y_packer.stride * size)
         worker.sums = self.arena.take(n_sums * size)
         if self.x_packer.rows.view.n_columns > SEGMENT:
@@ -93,6 +111,10 @@ cdef class Tiles(Blocks):
         if worker.y.segment != segment:
             self.y_packer.fill_panels(worker.y.packing, columns, worker.panels)
             self.set_terms(&worker.y, self.y_words)
+            if self.terms.step == SLICED_BITS:
+                self.integers.slice_panels(
+                    <uint32_t*>worker.panels, worker.y.packing.rows.count, columns.count
+                )
         worker.x.segment = worker.y.segment = segment
 
     cdef void set_terms(self, Side* side, Words words) noexcept nogil:
@@ -100,6 +122,11 @@ cdef class Tiles(Blocks):
         cdef Block terms = Block(side.packing.lengths, 0, 1, rows.count)
         if words is not None:
             terms.values = words.terms + rows.start
+        if self.has_factors:
+            invert_lengths(
+                side, side.packing.lengths if words is None else words.lengths + rows.start,
+                self.kernels.dtype, words is not None or min(self.x.least, self.y.least) > 1e-150,
+            )
         if self.has_terms:
             convert_block(&terms, FLOAT64, side.terms, 0, self.kernels)
 
@@ -182,6 +209,13 @@ cdef class Tiles(Blocks):
         if self.has_terms:
             finish.x_terms = <char*>worker.x.terms + first * self.kernels.itemsize
             finish.y_terms = worker.y.terms
+        if self.has_terms and self.has_factors:
+            finish = Finish(IDENTITY, 0, 1, 0, False, 0, 0, finish.x_terms, finish.y_terms)
+            self.kernels.finish(&finish, &sums, &sums)
+            finish = self.finish
+        if self.has_factors:
+            finish.x_terms = <char*>worker.x.factors + first * self.kernels.itemsize
+            finish.y_terms = worker.y.factors
         if not results.values:
             results[0] = sums
         scores.has_suspects = False

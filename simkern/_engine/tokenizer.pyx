@@ -5,7 +5,9 @@ worker folds them, finds and hashes their words, and appends the result to buffe
 second run of the job copies the pieces into arrays.
 """
 
+cimport cython
 cimport numpy as cnp
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -34,6 +36,7 @@ cdef extern from "Python.h":
     void* PyUnicode_DATA(PyObject* text)
 
 cdef enum:
+    LOOKAHEAD = 24  # texts
     COST_OF_TEXT = 16  # in characters
     PIECE_COST = 1 << 14
     LONGEST_TEXT = 0x7fffffff
@@ -63,6 +66,7 @@ cdef class Tokenizer(Job):
     """
 
     cdef object source, n_threads
+    cdef list listed  # the texts, if they are a list
     cdef str name
     cdef Py_ssize_t n_read, size
     cdef bint of_characters, distinct, spans, copying
@@ -82,6 +86,7 @@ cdef class Tokenizer(Job):
         bint of_characters=False, uint64_t n_columns=ALL_COLUMNS, bint distinct=False,
     ):
         self.source, self.name, self.n_threads, self.spans = iter(texts), name, n_threads, spans
+        self.listed = texts if type(texts) is list else None
         self.size, self.of_characters = size, of_characters
         self.n_columns, self.distinct = n_columns, distinct
         self.kernels = <const TextKernels*>kernel_table("text")
@@ -135,6 +140,8 @@ cdef class Tokenizer(Job):
         cdef Py_ssize_t n = 0, cost = 0, end_of_piece = 0, length
         self.n_tasks = 0
         for text in self.source:
+            if self.listed is not None:
+                prefetch_item(self.listed, self.n_read + n + LOOKAHEAD)
             if not isinstance(text, str):
                 raise TypeError(
                     f"{self.name} must all be strings, but position {self.n_read + n} holds "
@@ -175,6 +182,14 @@ cdef class Tokenizer(Job):
             return OK
         piece.worker, piece.start = worker, self.workers[worker].n_hashes
         return OK if tokenize(self, &self.workers[worker], piece) else OUT_OF_MEMORY
+
+
+cdef inline void prefetch_item(list items, Py_ssize_t position) noexcept:
+    """Waiting for the strings' headers is most of the time that one thread spends alone."""
+    with cython.critical_section(items):
+        if position < len(items):
+            prefetch_line(PyList_GET_ITEM(items, position))
+            prefetch_line(<char*>PyList_GET_ITEM(items, position) + 32)
 
 
 cdef bint tokenize(Tokenizer job, Worker* worker, const Piece* piece) noexcept nogil:

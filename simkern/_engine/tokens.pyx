@@ -42,18 +42,22 @@ cdef extern from "Python.h":
 
 cdef enum:
     LOOKAHEAD = 16  # tokens lie all over the heap, and waiting for them is most of the cost
+    ROWS_AHEAD = 3
+    LEAST_FORESEEN = 5  # tokens in a row; for fewer, looking ahead can cost more than it saves
 
 
 cdef class TokenReader:
     """Reads an iterable of collections once, a batch at a time. Errors call it `name`."""
 
     cdef object collections
+    cdef list listed  # the same, if they are in a list and so can be foreseen
     cdef str name
     cdef Py_ssize_t row
     cdef Buffer utf8
 
     def __init__(self, collections, str name):
         self.collections, self.name = iter(collections), name
+        self.listed = collections if type(collections) is list else None
 
     def __dealloc__(self):
         free(self.utf8.data)
@@ -65,6 +69,8 @@ cdef class TokenReader:
         for collection in self.collections:
             tokens = self.as_sequence(collection)
             n = PySequence_Fast_GET_SIZE(tokens)
+            if LEAST_FORESEEN <= n <= LOOKAHEAD and self.listed is not None:
+                self.foresee(self.row + ROWS_AHEAD)
             if n_members + n > members.shape[0]:
                 members = grown(members, n_members, max(n_members + n, min(16 * n_members, size)))
             if n_sets + 1 == offsets.shape[0]:
@@ -78,6 +84,18 @@ cdef class TokenReader:
             if n_sets + n_members >= size:
                 break
         return Sets(offsets[: n_sets + 1], members[:n_members])
+
+    cdef void foresee(self, Py_ssize_t row) noexcept:
+        """Fetch the tokens of a later collection, if it is too short to hide the wait itself."""
+        cdef Py_ssize_t k, n
+        with cython.critical_section(self.listed):
+            tokens = self.listed[row] if row < len(self.listed) else None
+        if type(tokens) is list or type(tokens) is tuple:
+            with cython.critical_section(tokens):
+                n = PySequence_Fast_GET_SIZE(tokens)
+                for k in range(n if n <= LOOKAHEAD else 0):
+                    prefetch_line(PySequence_Fast_ITEMS(tokens)[k])
+                    prefetch_line(<char*>PySequence_Fast_ITEMS(tokens)[k] + 56)
 
     cdef object as_sequence(self, collection):
         if type(collection) is list or type(collection) is tuple:

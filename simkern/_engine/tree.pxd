@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from simkern._engine.memory cimport Arena
 from simkern._engine.rows cimport Rows
+from simkern._kernels.tables cimport Terms
 
 
 cdef enum:
@@ -24,4 +25,4 @@ cdef class Tree:
     cdef Level levels[MOST_LEVELS]
 
 
-cdef Tree build_tree(Rows points, n_threads)
+cdef Tree build_tree(Rows points, Terms terms, n_threads)

@@ -6,7 +6,7 @@ which lets a search pass over the later copies of a repeated row.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, pow
 from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -15,7 +15,7 @@ from simkern._engine.memory cimport ceil_div, round_up
 from simkern._engine.ordering cimport select
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._kernels.tables cimport FAN_OUT, RowView, Span
+from simkern._kernels.tables cimport FAN_OUT, MOST_ORDERED_COLUMNS, RowView, Span, Terms
 
 cdef enum:
     SUBTREE_ROWS = 8192  # a part of at most this size is finished in one step
@@ -35,6 +35,7 @@ cdef class Order(Job):
     cdef const double* points
     cdef uint64_t* items  # a sort key above a position
     cdef Span* parts
+    cdef double stretches[MOST_ORDERED_COLUMNS]  # by which the weights lengthen the columns
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         if self.parts[task].count > SUBTREE_ROWS:
@@ -47,7 +48,7 @@ cdef class Order(Job):
         cdef uint64_t* items = self.items + part.start
         cdef Py_ssize_t i, k, widest = 0, width = self.tree.n_columns
         cdef Py_ssize_t stride = part.count // 16 + 1
-        cdef double low, high, value, origin, extent = -1
+        cdef double low, high, value, origin, extent = 0, longest = -1
         cdef float key
         cdef uint32_t bits
         for k in range(width):
@@ -55,8 +56,8 @@ cdef class Order(Job):
             for i from 0 <= i < part.count by stride:
                 value = self.points[<uint32_t>items[i] * width + k]
                 low, high = min(low, value), max(high, value)
-            if high - low > extent:
-                widest, extent = k, high - low
+            if (high - low) * self.stretches[k] > longest:
+                widest, extent, longest = k, high - low, (high - low) * self.stretches[k]
         # The boxes come from the rows themselves, so a float32 key is enough, once it is relative.
         origin = self.points[<uint32_t>items[part.count // 2] * width + widest]
         cdef double scale = 1 / extent if extent > 1e-300 else 1
@@ -124,7 +125,7 @@ cdef Tree new_tree(Py_ssize_t n_items, Py_ssize_t width):
         n_items = ceil_div(n_items, FAN_OUT)
 
 
-cdef Tree build_tree(Rows points, n_threads):
+cdef Tree build_tree(Rows points, Terms terms, n_threads):
     """`points` has at least one row, and fewer than 2**32."""
     cdef const RowView* view = &points.view
     cdef Py_ssize_t i, half, piece, n = view.n_rows, width = view.n_columns
@@ -134,6 +135,9 @@ cdef Tree build_tree(Rows points, n_threads):
     cdef double* values = <double*>scratch.take(n * width * sizeof(double))
     cdef int level
     job.tree, job.points = new_tree(n, width), values
+    for i in range(width):
+        job.stretches[i] = (<const double*>terms.weights)[i] if terms.weights else 1
+        job.stretches[i] = pow(job.stretches[i], 1 / terms.p) if job.stretches[i] else 0
     job.items = <uint64_t*>scratch.take(n * sizeof(uint64_t))
     for piece in range(ceil_div(n, SUBTREE_ROWS)):
         rows = span_of(piece, SUBTREE_ROWS, n)

@@ -1,10 +1,12 @@
 from simkern._engine.memory cimport Arena
+from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 
 
 cdef class Words:
     cdef Rows rows
     cdef double* terms
+    cdef double* lengths  # squared; for bytes only
     cdef Py_ssize_t n_packed
     cdef Arena arena
 
@@ -18,5 +20,7 @@ cdef struct ByteLayout:
 
 
 cdef bint holds_bits(Rows rows) noexcept
+cdef bint compares_bits(Metric metric, Rows x, Rows y) noexcept
+cdef double count_scale(Metric metric) noexcept nogil
 cdef Words as_bits(Rows rows, n_threads)
 cdef Words as_bytes(Rows rows, ByteLayout layout, bint all_or_none, n_threads)

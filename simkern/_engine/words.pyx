@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.memory cimport ceil_div
+from simkern._engine.metric cimport MEMBERSHIP
 from simkern._engine.rows cimport span_of, stored_entries
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport *
@@ -25,13 +26,29 @@ cdef bint holds_bits(Rows rows) noexcept:
     return rows.view.dtype == BIT or rows.view.dtype == BOOL
 
 
+cdef bint compares_bits(Metric metric, Rows x, Rows y) noexcept:
+    """Whether counts of common bits give the distances. Float32 holds counts up to 2**24."""
+    return metric.is_count() and metric.n_columns < 1 << 24 and (
+        metric.form == MEMBERSHIP or (holds_bits(x) and holds_bits(y))
+    )
+
+
+cdef double count_scale(Metric metric) noexcept nogil:
+    """What a common bit adds to the sum of two rows' sizes, to give their total."""
+    return -1 if metric.form == MEMBERSHIP else -2
+
+
 cdef class Pack(Job):
     cdef RowView view
     cdef const FloatKernels* floats
     cdef const IntegerKernels* kernels
     cdef Words packed
+    cdef Arena arena
     cdef Py_ssize_t n_words
     cdef Py_ssize_t task_rows
+
+    def __cinit__(self):
+        self.arena = Arena()
 
     cdef double pack_row(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
         """Return the row's term."""
@@ -51,7 +68,7 @@ cdef class Pack(Job):
         self.view, self.n_words = rows.view, ceil_div(n_columns, columns_per_word)
         self.floats, self.kernels, self.packed = float_kernels(False), integer_kernels(), packed
         packed.rows = Rows.dense(np.empty((n_rows, self.n_words), np.float32))
-        packed.arena = Arena()
+        packed.arena = self.arena
         packed.terms = <double*>packed.arena.take(n_rows * sizeof(double))
         self.task_rows = ceil_div(1 << 18, n_columns + 64)
         self.n_tasks = ceil_div(n_rows, self.task_rows)
@@ -102,13 +119,12 @@ cdef class PackBits(Pack):
     cdef void convert(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
         cdef double values[PIECE]
         cdef uint8_t flags[PIECE]
-        cdef Py_ssize_t piece, k
+        cdef Py_ssize_t piece
         cdef Span columns
         for piece in range(ceil_div(self.view.n_columns, PIECE)):
             columns = span_of(piece, PIECE, self.view.n_columns)
             self.floats.gather(&self.view, Span(row, 1), columns, values, 0)
-            for k in range(columns.count):
-                flags[k] = values[k] != 0
+            self.floats.flag_nonzero(values, columns.count, flags)
             self.kernels.pack(flags, columns.count, words + columns.start // 32)
 
 
@@ -121,6 +137,7 @@ cdef class PackBytes(Pack):
     cdef ByteLayout layout
     cdef bint all_or_none
     cdef bint failed
+    cdef double* lengths
 
     cdef double pack_row(self, Py_ssize_t row, uint32_t* words) noexcept nogil:
         cdef double values[PIECE]
@@ -139,6 +156,7 @@ cdef class PackBytes(Pack):
             ):
                 self.failed = self.all_or_none
                 return NAN
+        self.lengths[row] = sums[1]
         return (
             self.layout.sum_factor * sums[0] + self.layout.squares_factor * sums[1]
             + self.layout.per_column * 4 * self.n_words
@@ -149,5 +167,7 @@ cdef Words as_bytes(Rows rows, ByteLayout layout, bint all_or_none, n_threads):
     """The rows that hold only whole numbers from 0 to 255; None if there are none."""
     cdef PackBytes job = PackBytes.__new__(PackBytes)
     job.layout, job.all_or_none = layout, all_or_none
+    job.lengths = <double*>job.arena.zeros(rows.view.n_rows * sizeof(double))
     cdef Words packed = job.pack(rows, 4, n_threads)
+    packed.lengths = job.lengths
     return packed if packed.n_packed and not job.failed else None

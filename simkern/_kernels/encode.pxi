@@ -11,6 +11,15 @@ cdef enum:
     CHUNK_WORDS = 16
 
 
+cdef inline void fetch_share(Ahead* ahead, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t k = 0
+    while k < min(n_bytes, ahead.n_bytes):
+        prefetch_far(ahead.start + k)
+        k += 64
+    ahead.start += k
+    ahead.n_bytes -= k
+
+
 cdef inline vec normalising_factor(const float* columns, Py_ssize_t n_words) noexcept nogil:
     """1 / length; 0 for a row of zeros; NaN if squares have left the range."""
     cdef vec zero = v_splat(0), length = zero, largest = zero, value
@@ -68,12 +77,12 @@ cdef inline vec largest_pair(const float* columns, Py_ssize_t n_words) noexcept 
 
 cdef inline void round_to_codes(
     bint shared_scale, vec scale, const float* columns, Py_ssize_t n_words, uint32_t* codes,
-    Encoded* out,
+    Encoded* out, Ahead ahead,
 ) noexcept nogil:
     cdef vec zero = v_splat(0), inverse = v_div(v_splat(1), scale), z, code, lost
     cdef vec totals[4]
     cdef vec parts[4]
-    cdef Py_ssize_t start, word
+    cdef Py_ssize_t start, word, share = ahead.n_bytes // n_words
     cdef bint biased = shared_scale or BYTE_BIAS != 0
     cdef ivec packed, whole
     cdef int byte, k
@@ -83,6 +92,7 @@ cdef inline void round_to_codes(
         for k in range(4):
             parts[k] = zero
         for word in range(start, min(start + CHUNK_WORDS, n_words)):
+            fetch_share(&ahead, share)
             packed = i_splat(0x80808080U if biased else 0)
             for byte in range(4):
                 z = v_load(columns + (4 * word + byte) * LANES)
@@ -110,14 +120,14 @@ cdef inline void round_to_codes(
 
 cdef void encode(
     const Grid* grid, float* columns, Py_ssize_t n_words, const float* least_scales,
-    uint32_t* codes, Encoded* out,
+    uint32_t* codes, Encoded* out, Ahead ahead,
 ) noexcept nogil:
     """`columns` is overwritten. A row with values out of range gets a loss that is not finite."""
     cdef vec factor = normalising_factor(columns, n_words) if grid.normalise else v_splat(1)
     cdef vec largest = to_frame(grid, factor, columns, n_words)
     v_store(out.factor, factor)
     if grid.largest_code == 0:
-        round_to_codes(True, v_splat(1), columns, n_words, codes, out)
+        round_to_codes(True, v_splat(1), columns, n_words, codes, out, ahead)
     else:
         # A limit below 127 keeps the sum of two neighbouring products within 16 bits. For that it
         # is enough that their codes add up to at most 128, which allows a finer scale.
@@ -127,4 +137,4 @@ cdef void encode(
         largest = v_max(v_div(largest, v_splat(127)), v_splat(1e-12))
         if least_scales:
             largest = v_max(v_load(least_scales), largest)
-        round_to_codes(False, largest, columns, n_words, codes, out)
+        round_to_codes(False, largest, columns, n_words, codes, out, ahead)

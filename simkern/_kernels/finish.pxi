@@ -68,10 +68,12 @@ cdef inline bint finish_with(
         if y_terms:
             x_term = v_splat(x_terms[i])
         for j from 0 <= j < n by LANES:
-            if y_terms:
+            raw = v_load(row + j)
+            if y_terms and formula == ANGULAR:
+                raw = v_mul(v_mul(raw, x_term), v_load(y_terms + j))
+            elif y_terms:
                 offset = v_add(x_term, v_load(y_terms + j))
                 least = v_fma(slack, offset, floor)
-            raw = v_load(row + j)
             total = v_fma(scale, raw, offset)
             result = evaluate(formula, total, raw, &exponent)
             if checked:

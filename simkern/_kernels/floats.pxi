@@ -11,6 +11,7 @@ include "steps.pxi"
 include "tile.pxi"
 include "sums.pxi"
 include "lanes.pxi"
+include "stretch.pxi"
 include "finish.pxi"
 include "sift.pxi"
 include "overlap.pxi"
@@ -24,9 +25,11 @@ cdef FloatKernels kernels = FloatKernels(
     gather=gather,
     gather_columns=gather_columns,
     transpose=transpose,
-    transform=transform,
     recentre=recentre,
-    rescale=rescale,
+    recentre_panel=recentre_panel,
+    transform=transform,
+    moments=moments,
+    flag_nonzero=flag_nonzero,
     survey=survey,
     tile=tile,
     merge=merge,
@@ -36,6 +39,7 @@ cdef FloatKernels kernels = FloatKernels(
     reduce_stored=reduce_stored,
     reduce_rows=reduce_rows,
     reduce_lanes=reduce_lanes,
+    reduce_stretch=reduce_stretch,
     keep_least=keep_least,
     finish=finish,
     sift=sift,

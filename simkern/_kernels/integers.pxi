@@ -73,7 +73,9 @@ cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
 include "encode.pxi"
 include "tile.pxi"
 include "sparse_bits.pxi"
+include "slices.pxi"
 include "screen.pxi"
+include "picks.pxi"
 include "words.pxi"
 
 
@@ -86,8 +88,8 @@ cdef void tile(
         tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_MAXIMA:
         tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums, next)
-    elif are_sparse(x):
-        tile_sparse_bits(x, <const uint32_t*>panels, sums, next)
+    elif terms.step == SLICED_BITS:
+        tile_slices(x, <const uint32_t*>panels, sums, next)
     else:
         tile_block(COMMON_BITS, False, NULL, NULL, x, panels, sums, next)
 
@@ -98,10 +100,14 @@ cdef IntegerKernels kernels = IntegerKernels(
     byte_products_per_fma=BYTE_PRODUCTS_PER_FMA,
     pack=pack,
     count=count,
+    count_common=count_common,
     encode=encode,
     multiply=multiply,
     screen=screen,
     favourites=favourites,
+    row_of_rank=row_of_rank,
+    list_passing=list_passing,
+    slice_panels=slice_panels,
     fix_point=fix_point,
     to_bytes=to_bytes,
     tile=tile,

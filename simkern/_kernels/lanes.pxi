@@ -2,22 +2,23 @@
 #
 # Layout: X lies column after column, so its block has a row for each column, padded to a vector.
 # Precision: each pair's additions are those of `reduce`, in the same order, so its bits are too.
+# Only squared and absolute differences may have weights.
 
 cdef enum:
     LANE_ROWS = 4  # of Y at a time
-    LANE_CHUNK = 256  # columns, which stay in the L1 cache for all the running sums' passes
 
 
 # A vector of X against some rows of Y. All but the pointers and strides are constants.
 cdef struct LanePairs:
     Step step
     int n_rows  # of Y; 0 if Y is laid out as X is, and each lane has a row of its own
-    bint compensated
     const real* x
     Py_ssize_t x_stride
     const real* y
     Py_ssize_t y_stride
     const Exponent* exponent
+    bint weighted
+    const real* weights
 
 
 cdef inline vec lanes_of_y(LanePairs pairs, int row, Py_ssize_t column) noexcept nogil:
@@ -26,17 +27,14 @@ cdef inline vec lanes_of_y(LanePairs pairs, int row, Py_ssize_t column) noexcept
     return v_load(pairs.y + column * pairs.y_stride)
 
 
-cdef inline void add_column(
-    LanePairs pairs, Py_ssize_t column, vec* sums, vec* carries
-) noexcept nogil:
+cdef inline void add_column(LanePairs pairs, Py_ssize_t column, vec* sums) noexcept nogil:
     cdef vec part, x = v_load(pairs.x + column * pairs.x_stride)
     cdef int row
     for row in range(max(pairs.n_rows, 1)):
         part = term(pairs.step, x, lanes_of_y(pairs, row, column), pairs.exponent)
-        if pairs.compensated:
-            sums[row] = add_compensated(sums[row], part, &carries[row])
-        else:
-            sums[row] = combine(pairs.step, sums[row], part)
+        if pairs.weighted:
+            part = v_mul(part, v_splat(pairs.weights[column]))
+        sums[row] = combine(pairs.step, sums[row], part)
 
 
 cdef inline void sum_lanes(
@@ -44,49 +42,37 @@ cdef inline void sum_lanes(
 ) noexcept nogil:
     """Running sums j and j + 8, which `fold` adds first, take a pass over the columns together."""
     cdef vec totals[LANE_ROWS]
-    cdef vec sums[4][LANE_ROWS]  # the two running sums, and their carries
-    cdef vec saved[8][4][LANE_ROWS]
-    cdef int row, part, j, n_rows = max(pairs.n_rows, 1), n_parts = 4 if pairs.compensated else 2
-    cdef Py_ssize_t column, start = 0, stop
+    cdef vec sums[2][LANE_ROWS]
+    cdef int row, j, n_rows = max(pairs.n_rows, 1)
+    cdef bint in_order = width <= 8 or pairs.step in (LARGEST_DIFFERENCE, NOT_EQUAL)
+    cdef Py_ssize_t column
     for row in range(n_rows):
         totals[row] = v_splat(0)
-    if not pairs.compensated and (width <= 8 or pairs.step in (LARGEST_DIFFERENCE, NOT_EQUAL)):
-        for column in range(width):
-            add_column(pairs, column, totals, NULL)
-        start = width
-    while start < width:
-        stop = min(start + LANE_CHUNK, width)
-        for j in range(8):
-            for part in range(n_parts):
-                for row in range(n_rows):
-                    sums[part][row] = saved[j][part][row] if start else v_splat(0)
-            column = start + j
-            while column + 8 < stop:
-                add_column(pairs, column, sums[0], sums[2])
-                add_column(pairs, column + 8, sums[1], sums[3])
-                column += SCORE_LANES
-            if column < stop:
-                add_column(pairs, column, sums[0], sums[2])
-            if stop < width:
-                for part in range(n_parts):
-                    for row in range(n_rows):
-                        saved[j][part][row] = sums[part][row]
-                continue
-            for row in range(n_rows):
-                for part in range(n_parts - 2):
-                    sums[part][row] = v_add(sums[part][row], sums[part + 2][row])
-                totals[row] = v_add(totals[row], v_add(sums[0][row], sums[1][row]))
-        start = stop
+    for column in range(width if in_order else 0):
+        add_column(pairs, column, totals)
+    for j in range(0 if in_order else 8):
+        for row in range(n_rows):
+            sums[0][row] = sums[1][row] = v_splat(0)
+        column = j
+        while column + 8 < width:
+            add_column(pairs, column, sums[0])
+            add_column(pairs, column + 8, sums[1])
+            column += SCORE_LANES
+        if column < width:
+            add_column(pairs, column, sums[0])
+        for row in range(n_rows):
+            totals[row] = v_add(totals[row], v_add(sums[0][row], sums[1][row]))
     for row in range(n_rows):
         v_store(out + row * out_stride, totals[row])
 
 
 cdef inline void sum_all_lanes(
-    Step step, bint compensated, const Batch* batch, const Block* out
+    Step step, bint weighted, const Batch* batch, const Block* out
 ) noexcept nogil:
     cdef Exponent exponent = exact_exponent(step, &batch.terms)
     cdef LanePairs pairs = LanePairs(
-        step, 0, compensated, NULL, batch.x.stride, NULL, batch.y.stride, &exponent
+        step, 0, NULL, batch.x.stride, NULL, batch.y.stride, &exponent, weighted,
+        <const real*>batch.terms.weights,
     )
     cdef Py_ssize_t i, j, width = batch.x.n_rows
     cdef real* place
@@ -98,20 +84,13 @@ cdef inline void sum_all_lanes(
             if batch.paired:
                 pairs.n_rows = 0
                 sum_lanes(pairs, width, place, 0)
-            elif j + LANE_ROWS <= out.n_rows and not compensated:
+            elif j + LANE_ROWS <= out.n_rows:
                 pairs.n_rows = LANE_ROWS
                 sum_lanes(pairs, width, place, out.stride)
             else:
                 pairs.n_rows = 1
                 sum_lanes(pairs, width, place, 0)
             j += max(pairs.n_rows, 1)
-
-
-cdef inline void sum_lanes_by(Step step, const Batch* batch, const Block* out) noexcept nogil:
-    if batch.compensated:
-        sum_all_lanes(step, True, batch, out)
-    else:
-        sum_all_lanes(step, False, batch, out)
 
 
 cdef inline vec with_sizes(
@@ -127,9 +106,9 @@ cdef inline vec with_sizes(
         total = v_min(v_max(v_sub(one, v_div(total, v_sqrt(both))), zero), v_splat(2))
         return v_select(v_less(zero, both), total, one)
     cdef LanePairs pairs = LanePairs(
-        PRODUCT, not batch.paired, False, <const real*>batch.x.values + i, batch.x.stride,
+        PRODUCT, not batch.paired, <const real*>batch.x.values + i, batch.x.stride,
         <const real*>batch.y.values + (i if batch.paired else j * batch.y.stride), batch.y.stride,
-        NULL,
+        NULL, False, NULL,
     )
     cdef Py_ssize_t column
     cdef uint32_t wanted = (1u << min(batch.x.n_columns - i, <Py_ssize_t>LANES)) - 1
@@ -149,31 +128,57 @@ cdef void reduce_lanes(const Batch* batch, const Block* out) noexcept nogil:
     cdef real* place
     if sizeof(real) < 8:  # the scorer has no use for it, so it is not compiled
         return
-    if step == SQUARED_DIFFERENCE:
-        sum_lanes_by(SQUARED_DIFFERENCE, batch, out)
+    if batch.terms.weights and step == SQUARED_DIFFERENCE:
+        sum_all_lanes(SQUARED_DIFFERENCE, True, batch, out)
+    elif batch.terms.weights:
+        sum_all_lanes(ABSOLUTE_DIFFERENCE, True, batch, out)
+    elif step == SQUARED_DIFFERENCE:
+        sum_all_lanes(SQUARED_DIFFERENCE, False, batch, out)
     elif step == PRODUCT:
-        sum_lanes_by(PRODUCT, batch, out)
+        sum_all_lanes(PRODUCT, False, batch, out)
     elif step == ABSOLUTE_DIFFERENCE:
-        sum_lanes_by(ABSOLUTE_DIFFERENCE, batch, out)
+        sum_all_lanes(ABSOLUTE_DIFFERENCE, False, batch, out)
     elif step == LARGEST_DIFFERENCE:
         sum_all_lanes(LARGEST_DIFFERENCE, False, batch, out)
     elif step == NOT_EQUAL:
         sum_all_lanes(NOT_EQUAL, False, batch, out)
     else:
-        sum_lanes_by(WHOLE_POWER, batch, out)
+        sum_all_lanes(WHOLE_POWER, False, batch, out)
     for i from 0 <= i < (out.n_columns if batch.x_sizes else 0) by LANES:
         for j in range(out.n_rows):
             place = <real*>out.values + j * out.stride + i
             v_store(place, with_sizes(batch, i, j, v_load(place)))
 
 
-cdef void keep_least(
-    const Block* distances, Py_ssize_t k, const void* bars, void* least, void* places
+cdef inline void keep_in_registers(
+    const Block* distances, int k, const void* bars, real* values, real* rows
 ) noexcept nogil:
-    """For each of a vector of columns, the k least values below its bar, in order and ties by row,
-    as k vectors of values and k of their rows. A row of -1 marks that there are no more."""
-    cdef real* values = <real*>least
-    cdef real* rows = <real*>places
+    """For a constant k of at most 4."""
+    cdef vec least[4]
+    cdef vec places[4]
+    cdef vec new, row = v_splat(0)
+    cdef Py_ssize_t j
+    cdef mask rises
+    cdef int i
+    for i in range(k):
+        least[i], places[i] = v_load(bars), v_splat(-1)
+    for j in range(distances.n_rows):
+        new = v_load(<const real*>distances.values + j * distances.stride)
+        for i in reversed(range(k)):
+            rises = v_less(new, least[i])
+            if i + 1 < k:
+                least[i + 1] = v_select(rises, least[i], least[i + 1])
+                places[i + 1] = v_select(rises, places[i], places[i + 1])
+            least[i], places[i] = v_min(new, least[i]), v_select(rises, row, places[i])
+        row = v_add(row, v_splat(1))
+    for i in range(k):
+        v_store(values + i * LANES, least[i])
+        v_store(rows + i * LANES, places[i])
+
+
+cdef inline void keep_in_memory(
+    const Block* distances, Py_ssize_t k, const void* bars, real* values, real* rows
+) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef vec new, row, above, below, row_above, row_below
     cdef mask rises
@@ -198,3 +203,19 @@ cdef void keep_least(
             below, row_below, i = v_min(new, above), v_select(rises, row, row_above), i - 1
         v_store(values, below)
         v_store(rows, row_below)
+
+
+cdef void keep_least(
+    const Block* distances, Py_ssize_t k, const void* bars, void* least, void* places
+) noexcept nogil:
+    """For each of a vector of columns, the k least values below its bar, in order and ties by row,
+    as k vectors of values and k of their rows; there must be room for four. A row of -1 marks that
+    there are no more."""
+    if k == 1:
+        keep_in_registers(distances, 1, bars, <real*>least, <real*>places)
+    elif k == 2:
+        keep_in_registers(distances, 2, bars, <real*>least, <real*>places)
+    elif k <= 4:
+        keep_in_registers(distances, 4, bars, <real*>least, <real*>places)
+    else:
+        keep_in_memory(distances, k, bars, <real*>least, <real*>places)

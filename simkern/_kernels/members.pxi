@@ -75,7 +75,8 @@ cdef void list_ones(const uint8_t* bits, Py_ssize_t n_bits, void* out, bint wide
 cdef inline bint rising_of(const Member* members, const SetView* sets, Span rows) noexcept nogil:
     # One long loop over all the rows vectorises; the falls between rows are then taken back.
     cdef Span every = members_of_all(sets, rows)
-    cdef Py_ssize_t k, row, n_falls = 0
+    cdef Py_ssize_t k, row
+    cdef Member n_falls = 0  # as narrow as the lanes: a join takes no set with 2**32 members
     for k in range(every.start + 1, every.start + every.count):
         n_falls += members[k] <= members[k - 1]
     for row in range(rows.start, rows.start + rows.count):

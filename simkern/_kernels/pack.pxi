@@ -12,6 +12,7 @@ from libc.string cimport memcpy, memset
 cdef enum:
     TURNED_ROWS = 128  # of the pieces in which a layout is transposed
     TURNED_COLUMNS = 32
+    RUNS_AHEAD = 12
 
 
 cdef struct Flag:
@@ -101,20 +102,34 @@ cdef void scatter_entries(
             out.values[i * out.down + column * out.across] = as_real(values + k * step)
 
 
+cdef inline Py_ssize_t foreseen_bytes(Py_ssize_t distance, Py_ssize_t n_bytes) noexcept nogil:
+    """How much of a run to fetch ahead. The CPU does not foresee short ones that lie apart."""
+    return n_bytes + 63 if 0 < n_bytes <= 1024 and distance >= n_bytes + 128 else 0
+
+
+cdef inline void fetch_run(const char* run, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t k
+    for k from 0 <= k < n_bytes by 64:
+        prefetch(run + k)
+
+
 cdef void convert_runs(
     const Stored* source, Py_ssize_t down, Py_ssize_t step, const Block* out
 ) noexcept nogil:
     """Fill the block row by row, from rows that are `down` apart."""
     cdef Py_ssize_t i, k, first, lane, n = out.n_columns
-    cdef real lanes[LANES]
+    cdef Stored lanes[LANES]
     cdef real* row = <real*>out.values
+    cdef Py_ssize_t n_fetched = foreseen_bytes(down * sizeof(Stored), n * step * sizeof(Stored))
     for i in range(out.n_rows):
-        if step == 1 and LANES <= n <= 8 * LANES:  # the last vector overlaps, so there is no edge
+        fetch_run(<const char*>(source + (i + RUNS_AHEAD) * down), n_fetched)
+        # The last vector overlaps, so there is no edge. Smaller types need a loop to be vectorised.
+        if step == 1 and LANES <= n <= 8 * LANES and sizeof(Stored) >= 4:
             for k from 0 <= k < n by LANES:
                 first = min(k, n - LANES)
+                memcpy(lanes, source + i * down + first, sizeof(lanes))
                 for lane in range(LANES):
-                    lanes[lane] = as_real(source + i * down + first + lane)
-                v_store(row + first, v_load(lanes))
+                    row[first + lane] = as_real(&lanes[lane])
         elif step == 1:
             for k in range(n):
                 row[k] = as_real(source + i * down + k)
@@ -147,7 +162,7 @@ cdef void convert_dense(
                 min(out.n_rows - i, <Py_ssize_t>TURNED_ROWS),
             )
             if Stored is float or Stored is double:
-                if sizeof(Stored) == sizeof(real) and down == 1:
+                if sizeof(Stored) == sizeof(real) and down == 1 and step <= TURNED_ROWS:
                     part.values, part.stride = <void*>(source + i + k * step), step
             if part.values == <void*>turned:
                 convert_runs(source + i * down + k * step, step, down, &part)
@@ -220,7 +235,17 @@ cdef void gather(
     const RowView* view, Span rows, Span columns, void* out, Py_ssize_t stride
 ) noexcept nogil:
     """Write a rectangle of any input as dense rows of reals."""
-    gather_into(view, rows, columns, Target(<real*>out, stride, 1))
+    cdef Py_ssize_t k, last = columns.count - LANES
+    cdef const float* row
+    if rows.count > 1 or last < 0 or view.offsets or (
+        view.dtype != FLOAT32 or view.column_stride != 4
+    ):
+        gather_into(view, rows, columns, Target(<real*>out, stride, 1))
+    elif rows.count:  # the scorer's commonest request, for which the general way is mostly overhead
+        row = <const float*>(view.values + rows.start * view.row_stride) + columns.start
+        for k from 0 <= k < last by LANES:
+            v_store(<real*>out + k, v_load_floats(row + k))
+        v_store(<real*>out + last, v_load_floats(row + last))
 
 
 cdef void gather_columns(
@@ -231,7 +256,7 @@ cdef void gather_columns(
 
 
 cdef inline void transpose_square(
-    const real* source, Py_ssize_t stride, real* out, Py_ssize_t out_stride
+    const real* source, Py_ssize_t stride, Py_ssize_t n_columns, real* out, Py_ssize_t out_stride
 ) noexcept nogil:
     # Each perfect shuffle rotates the bits of an element's index by one, so log2(LANES) of them
     # swap its row and column.
@@ -239,7 +264,7 @@ cdef inline void transpose_square(
     cdef vec shuffled[LANES + 1]
     cdef int i, reach = 1
     for i in range(LANES):
-        rows[i] = v_load(source + i * stride)
+        rows[i] = load_up_to(source + i * stride, n_columns)
     while reach < LANES:
         for i in range(LANES // 2):
             shuffled[2 * i] = v_zip_low(rows[i], rows[i + LANES // 2])
@@ -248,7 +273,8 @@ cdef inline void transpose_square(
             rows[i] = shuffled[i]
         reach *= 2
     for i in range(LANES):
-        v_store(out + i * out_stride, rows[i])
+        if i < n_columns:
+            v_store(out + i * out_stride, rows[i])
 
 
 cdef void transpose(const Block* block, void* destination, Py_ssize_t out_stride) noexcept nogil:
@@ -257,7 +283,7 @@ cdef void transpose(const Block* block, void* destination, Py_ssize_t out_stride
     cdef real* out = <real*>destination
     cdef Py_ssize_t stride = block.stride, n_rows = block.n_rows, n_columns = block.n_columns
     cdef Py_ssize_t i, k, row, column
-    if n_rows < LANES or n_columns < LANES:  # the longer way innermost, in runs that stay in cache
+    if n_rows < LANES or n_columns < min(LANES, 8):  # the longer way innermost, in cached runs
         for column from 0 <= column < (n_columns if n_rows < n_columns else 0) by 32:
             for i in range(n_rows):
                 for k in range(column, min(column + 32, n_columns)):
@@ -267,33 +293,21 @@ cdef void transpose(const Block* block, void* destination, Py_ssize_t out_stride
                 out[k * out_stride + i] = source[i * stride + k]
         return
     # The last square each way overlaps its neighbour, so that there is no edge.
-    for k from 0 <= k < n_columns by LANES:
+    for i from 0 <= i < (n_rows if n_columns < LANES else 0) by LANES:
+        row = min(i, n_rows - LANES)
+        transpose_square(source + row * stride, stride, n_columns, out + row, out_stride)
+    for k from 0 <= k < (0 if n_columns < LANES else n_columns) by LANES:
         column = min(k, n_columns - LANES)
         for i from 0 <= i < n_rows by LANES:
             row = min(i, n_rows - LANES)
             transpose_square(
-                source + row * stride + column, stride, out + column * out_stride + row, out_stride
+                source + row * stride + column, stride, LANES, out + column * out_stride + row,
+                out_stride,
             )
 
 
-cdef double transform(
-    const Affine* affine, Frame frame, const double* row, Py_ssize_t n, void* destination
-) noexcept nogil:
-    """Write the transformed row, in place if wanted, and return its squared length."""
-    cdef real* out = <real*>destination
-    cdef double pivot = affine.pivot, mean = affine.mean, scale = affine.scale
-    cdef Py_ssize_t k
-    if frame.centre:
-        for k in range(n):
-            out[k] = <real>(((row[k] - pivot - mean) * scale - frame.centre[k]) * frame.gain)
-    else:
-        for k in range(n):
-            out[k] = <real>((row[k] - pivot - mean) * scale)
-    return squared_length(out, n)
-
-
 cdef double recentre(const void* row, const void* centre, Py_ssize_t n, void* out) noexcept nogil:
-    """The same for a row of reals less a centre. Without one, nothing is written."""
+    """Write the row less the centre, if there is one, and return its squared length."""
     cdef Py_ssize_t k
     if not centre:
         return squared_length(<const real*>row, n)
@@ -320,34 +334,90 @@ cdef double squared_length(const real* row, Py_ssize_t n) noexcept nogil:
     return (squares[0] + squares[2]) + (squares[1] + squares[3])
 
 
-cdef void rescale(
-    const Affine* affines, const Block* rows, void* destination, Py_ssize_t stride
+cdef void recentre_panel(
+    void* panel, const void* centre, Py_ssize_t n, double* lengths
 ) noexcept nogil:
-    """Write float64 rows, each after its own transformation."""
+    """The same for a panel of n columns, in place, adding to the squared length of each row."""
+    cdef double squares[PANEL_ROWS]
+    cdef real* column = <real*>panel
+    cdef Py_ssize_t start, k, i
+    for start from 0 <= start < n by 32:
+        for i in range(PANEL_ROWS):
+            squares[i] = 0
+        for k in range(start, min(start + 32, n)):
+            for i from 0 <= i < (PANEL_ROWS if centre else 0) by LANES:
+                v_store(column + i, v_sub(v_load(column + i), v_splat((<const real*>centre)[k])))
+            for i in range(PANEL_ROWS):
+                squares[i] += <double>column[i] * <double>column[i]
+            column += PANEL_ROWS
+        for i in range(PANEL_ROWS):
+            lengths[i] += squares[i]
+
+
+cdef void transform(
+    const Affine* affines, Frame frame, const Block* rows, void* destination, Py_ssize_t stride
+) noexcept nogil:
+    """Write float64 rows, in place if wanted: each after its own transformation, if there are
+    any, and then in the frame."""
     cdef const double* row = <const double*>rows.values
     cdef real* out = <real*>destination
     cdef Py_ssize_t i, k, n = rows.n_columns
-    cdef Affine affine
+    cdef Affine own = Affine(0, 0, 1)
     for i in range(rows.n_rows):
-        affine = affines[i]
-        for k in range(n):
-            out[k] = <real>((row[k] - affine.pivot - affine.mean) * affine.scale)
+        if affines:
+            own = affines[i]
+        for k in range(n if frame.stretches else 0):  # for rows without one of their own
+            out[k] = <real>((row[k] - frame.centre[k]) * (frame.gain * frame.stretches[k]))
+        for k in range(n if frame.centre and not frame.stretches else 0):
+            out[k] = <real>(
+                ((row[k] - own.pivot - own.mean) * own.scale - frame.centre[k]) * frame.gain
+            )
+        for k in range(0 if frame.centre else n):
+            out[k] = <real>((row[k] - own.pivot - own.mean) * own.scale)
         row, out = row + rows.stride, out + stride
+
+
+cdef void moments(const void* row, Py_ssize_t n, const Affine* shift, double* sums) noexcept nogil:
+    """Add the row's values, less the pivot and the mean, to sums[0], and their squares to sums[1].
+    Each takes up to n / 16 + 24 roundings."""
+    cdef const real* values = <const real*>row
+    cdef vec totals[2][SCORE_LANES]
+    cdef vec pivot = v_splat(shift.pivot), mean = v_splat(shift.mean), value
+    cdef Py_ssize_t k, whole = n - n % SCORE_LANES
+    cdef double rest, total = 0, squares = 0
+    cdef int j
+    for j in range(SCORE_LANES // LANES):
+        totals[0][j] = totals[1][j] = v_splat(0)
+    for k from 0 <= k < whole by SCORE_LANES:
+        for j in range(SCORE_LANES // LANES):
+            value = v_sub(v_sub(v_load(values + k + j * LANES), pivot), mean)
+            totals[0][j] = v_add(totals[0][j], value)
+            totals[1][j] = v_fma(value, value, totals[1][j])
+    for k in range(whole, n):
+        rest = values[k] - shift.pivot - shift.mean
+        total, squares = total + rest, squares + rest * rest
+    sums[0] += total + (fold(PRODUCT, totals[0]) if whole else 0)
+    sums[1] += squares + (fold(PRODUCT, totals[1]) if whole else 0)
+
+
+cdef void flag_nonzero(const void* values, Py_ssize_t n, uint8_t* flags) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n):
+        flags[k] = (<const real*>values)[k] != 0
 
 
 cdef void survey(const void* source, Py_ssize_t n, Findings* found) noexcept nogil:
     """Add these values to what has been found."""
     cdef const real* values = <const real*>source
     cdef real lanes[2][LANES]
-    cdef vec zero = v_splat(0), low = v_splat(INFINITY), high = zero, size
-    cdef mask unbounded = v_less(zero, zero)
+    cdef vec zero = v_splat(0), low = v_splat(INFINITY), high = zero, faults = zero, size
     cdef Py_ssize_t k
     cdef uint32_t fractions = 0
     for k from 0 <= k < n by LANES:
         size = v_abs(load_up_to(values + k, n - k))
         low = v_min(low, v_select(v_less(zero, size), size, v_splat(INFINITY)))
         high = v_max(high, size)
-        unbounded = v_either(unbounded, v_not_less(size, v_splat(INFINITY)))
+        faults = v_add(faults, v_sub(size, size))  # on the adders, which have nothing else to do
         if not fractions:
             fractions = v_mask_bits(v_not_equal(size, v_round(size)))
     v_store(lanes[0], low)
@@ -355,5 +425,5 @@ cdef void survey(const void* source, Py_ssize_t n, Findings* found) noexcept nog
     for k in range(LANES):
         found.least = min(found.least, lanes[0][k])
         found.most = max(found.most, lanes[1][k])
-    found.finite &= not v_mask_bits(unbounded)
+    found.finite &= not v_mask_bits(v_not_equal(faults, zero))
     found.whole &= not fractions

@@ -5,14 +5,19 @@
 
 
 cdef enum:
-    MOST_CATCHES = SCREEN_BATCH + TILE_ROWS
+    NET_ROWS = SCREEN_BATCH * TILE_ROWS
 
 
-# One query's sums with one panel, of which at least one has passed.
-cdef struct Catches:
-    vec sums[MOST_CATCHES][TILE_VECTORS]
-    Py_ssize_t queries[MOST_CATCHES]
-    Py_ssize_t positions[MOST_CATCHES]
+# Rows of tiles, each one query's sums with one panel.
+cdef struct Net:
+    vec sums[NET_ROWS][TILE_VECTORS]
+    Py_ssize_t queries[NET_ROWS]
+    Py_ssize_t positions[NET_ROWS]
+
+
+cdef struct Catch:
+    Py_ssize_t n_rows  # of the net, that are taken
+    uint64_t rows  # a bit for each in which a sum has passed
 
 
 cdef inline mask passes_mesh(
@@ -36,54 +41,64 @@ cdef inline mask passes(
     return passed
 
 
-cdef inline Py_ssize_t screen_tile(
+cdef inline Catch screen_tile(
     Step step, bint mirrored, bint sparse, int n_rows, const Screening* job, Py_ssize_t first,
-    Py_ssize_t position, Catches* catches, Py_ssize_t n,
+    Py_ssize_t position, Net* net, Catch caught,
 ) noexcept nogil:
-    """Every row of sums is written down, and kept by moving on if it is a catch. A branch here
-    would be mispredicted often enough to stall the next tile."""
+    """Every tile is written down, and kept by moving on if a sum has passed. A branch here would
+    be mispredicted often enough to stall the next tile, and moving on row by row would make each
+    row's stores wait for the last one's test."""
     cdef ivec totals[TILE_ROWS][TILE_VECTORS]
-    cdef Py_ssize_t depth = job.x.n_columns
+    cdef Py_ssize_t depth = job.x.n_columns, n = caught.n_rows
+    cdef uint64_t rows = 0
     cdef const uint32_t* x = <const uint32_t*>job.x.values + first * job.x.stride
+    cdef const int32_t* known
     cdef mask passed, some
     cdef Mesh meshes[2]
     cdef vec sums
     cdef int i, j
     if sparse:
         sparse_totals(x, job.panels + position * depth, depth, totals[0])
+    elif job.known.values:
+        known = <const int32_t*>job.known.values + first * job.known.stride + position
+        for i in range(n_rows):
+            for j in range(TILE_VECTORS):
+                totals[i][j] = i_load(known + i * job.known.stride + j * LANES)
     else:
         tile_totals(step, n_rows, x, job.x.stride, job.panels + position * depth, depth, totals)
     for i in range(n_rows):
         meshes[0], meshes[1] = job.meshes[2 * (first + i)], job.meshes[2 * (first + i) + 1]
         for j in range(TILE_VECTORS):
             sums = i_to_reals(totals[i][j])
-            catches.sums[n][j] = sums
+            net.sums[n + i][j] = sums
             passed = passes(step, mirrored, meshes, job.scales, position + j * LANES, sums)
             some = v_either(some, passed) if j else passed
-        catches.queries[n], catches.positions[n] = first + i, position
-        n += v_mask_bits(some) != 0
-    return n
+        net.queries[n + i], net.positions[n + i] = first + i, position
+        rows |= <uint64_t>(v_mask_bits(some) != 0) << i
+    return Catch(n + (rows != 0) * n_rows, caught.rows | rows << n)
 
 
 cdef inline Py_ssize_t list_hits(
-    Step step, bint mirrored, const Screening* job, const Catches* catches, Py_ssize_t n, Hit* hits
+    Step step, bint mirrored, const Screening* job, const Net* net, uint64_t rows, Hit* hits
 ) noexcept nogil:
     cdef mask passed[TILE_VECTORS]
     cdef Py_ssize_t c, position, count = 0
     cdef const float* sums
     cdef uint64_t found
     cdef int j
-    for c in range(n):
-        position = catches.positions[c]
+    while rows:
+        c = lowest_bit(rows)
+        rows &= rows - 1
+        position = net.positions[c]
         for j in range(TILE_VECTORS):
             passed[j] = passes(
-                step, mirrored, job.meshes + 2 * catches.queries[c], job.scales,
-                position + j * LANES, catches.sums[c][j],
+                step, mirrored, job.meshes + 2 * net.queries[c], job.scales,
+                position + j * LANES, net.sums[c][j],
             )
-        found, sums = panel_bits(passed), <const float*>catches.sums[c]
+        found, sums = panel_bits(passed), <const float*>net.sums[c]
         while found:
             j = lowest_bit(found)
-            hits[count] = Hit(position + j, catches.queries[c], sums[j])
+            hits[count] = Hit(position + j, net.queries[c], sums[j])
             count += 1
             found &= found - 1
     return count
@@ -118,27 +133,32 @@ cdef inline void tile_totals(
 cdef inline Py_ssize_t screen_step(
     Step step, bint mirrored, bint sparse, const Screening* job, Span queries, Span* rest, Hit* hits
 ) noexcept nogil:
-    cdef Py_ssize_t i, n = 0, position = rest.start, stop = rest.start + rest.count
+    cdef Py_ssize_t i, position = rest.start, stop = rest.start + rest.count
     cdef Screening local = job[0]  # which the stores cannot alias
-    cdef Catches catches
+    cdef Catch caught = Catch(0, 0)
+    cdef Net net
     cdef int height = tile_height(step, False)
-    while position < stop and n < SCREEN_BATCH:
+    while position < stop and count_bits(caught.rows) < SCREEN_BATCH:
         if queries.count == TILE_ROWS and not sparse:
             for i from queries.start <= i < queries.start + TILE_ROWS by height:
-                n = screen_tile(step, mirrored, False, height, &local, i, position, &catches, n)
+                caught = screen_tile(
+                    step, mirrored, False, height, &local, i, position, &net, caught
+                )
         else:
             for i in range(queries.start, queries.start + queries.count):
-                n = screen_tile(step, mirrored, sparse, 1, &local, i, position, &catches, n)
+                caught = screen_tile(step, mirrored, sparse, 1, &local, i, position, &net, caught)
         position += PANEL_ROWS
     rest[0] = Span(position, stop - position)
-    return list_hits(step, mirrored, &local, &catches, n, hits)
+    return list_hits(step, mirrored, &local, &net, caught.rows, hits)
 
 
 cdef Py_ssize_t screen(const Screening* job, Span queries, Span* rest, Hit* hits) noexcept nogil:
     """List the first hits of up to TILE_ROWS queries in `rest`, and move `rest` beyond them.
     `hits` needs room for SCREEN_BATCH + TILE_ROWS panels."""
-    if job.mirrored:
+    if job.mirrored and job.step == BYTE_PRODUCTS:
         return screen_step(BYTE_PRODUCTS, True, False, job, queries, rest, hits)
+    if job.mirrored:
+        return screen_step(BYTE_MAXIMA, True, False, job, queries, rest, hits)
     if job.step == BYTE_PRODUCTS:
         return screen_step(BYTE_PRODUCTS, False, False, job, queries, rest, hits)
     if job.step == BYTE_MAXIMA:
@@ -163,28 +183,3 @@ cdef int32_t multiply(const uint32_t* x, const uint32_t* y, Py_ssize_t n_words) 
     for k in range(LANES):
         total += lanes[k]
     return <int32_t>total
-
-
-cdef void favourites(
-    const Mesh* mesh, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t n_groups,
-    int32_t* best,
-) noexcept nogil:
-    """For each group of the positions modulo `n_groups`, the one whose sum most clears the mesh.
-    `n_groups` divides n, which is below 2**24, and is a multiple of LANES."""
-    cdef vec factor = v_splat(mesh.factor), weight = v_splat(-mesh.weight), most, start, value
-    cdef float starts[LANES]
-    cdef Py_ssize_t first, k
-    for first from 0 <= first < n_groups by LANES:
-        most, start = v_splat(-REAL_MAX), v_splat(first)
-        for k from first <= k < n by n_groups:
-            value = i_to_reals(i_load(sums + k))
-            if scales:
-                value = v_mul(v_add(value, factor), v_load(scales + k))
-            else:
-                value = v_mul(value, factor)
-            value = v_fma(weight, v_load(mesh.terms + k), value)
-            start = v_select(v_less(most, value), v_splat(k), start)
-            most = v_max(value, most)
-        v_store(starts, start)
-        for k in range(LANES):
-            best[first + k] = <int32_t>starts[k] + k

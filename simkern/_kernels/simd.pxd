@@ -52,6 +52,7 @@ cdef extern from "simd/simd.h" nogil:
     vec v_zip_high(vec a, vec b)
 
     void prefetch(const void* p)
+    void prefetch_far(const void* p)  # into the L2 cache
     int count_bits(uint64_t a)
     int lowest_bit(uint64_t a)  # the position of the lowest set bit, for a != 0
 
@@ -63,6 +64,8 @@ cdef extern from "simd/simd.h" nogil:
     ivec i_load(const void* p)
     void i_store(void* p, ivec a)
     ivec i_and(ivec a, ivec b)
+    ivec i_xor(ivec a, ivec b)
+    ivec i_select_bits(ivec m, ivec a, ivec b)  # a's bits where m has them set, else b's
     ivec i_add(ivec a, ivec b)
     ivec i_mul(ivec a, ivec b)  # the low 32 bits
     ivec i_min(ivec a, ivec b)  # unsigned
@@ -72,6 +75,7 @@ cdef extern from "simd/simd.h" nogil:
     uint64_t i_nonzero_bytes(ivec a)  # byte i in bit i
     ivec i_from_reals(vec a)  # of whole numbers
     ivec i_shift_left(ivec a, int n)
+    ivec i_shift_right(ivec a, int n)  # unsigned
     ivec i_max(ivec a, ivec b)  # signed
     ivec i_max_bytes(ivec a, ivec b)  # unsigned
 

@@ -10,6 +10,7 @@ from libc.math cimport log
 cdef enum:
     WINDOW = 2048  # members hashed at a time
     SLOT_GROUP = 256  # slots filled at a time
+    MEMBERS_PER_SLOT = 12  # from which most values are too high to win
 
 cdef extern from *:
     const uint32_t EMPTY "0xffffffffu"
@@ -24,8 +25,12 @@ cdef struct Hashed:
     uint32_t odds[WINDOW]  # 2v + 1
 
 
+cdef inline uint32_t slot_of(uint32_t low_bits, uint32_t n_slots) noexcept nogil:
+    return <uint64_t>low_bits * n_slots >> 32
+
+
 cdef inline void hash_window_of(
-    const Sketcher* sketcher, const Member* members, Py_ssize_t n, Hashed* hashed
+    const Sketcher* sketcher, const Member* members, Py_ssize_t n, bint in_full, Hashed* hashed
 ) noexcept nogil:
     cdef uint64_t key = sketcher.key, bits
     cdef uint32_t n_slots = <uint32_t>sketcher.n_slots
@@ -35,21 +40,25 @@ cdef inline void hash_window_of(
             prefetch(<const char*>(members + first + WINDOW) + 64 * k)
         for k in range(first, min(first + 128, n)):
             bits = splitmix(key, members[k])
-            hashed.slots[k] = <uint32_t>((bits & 0xffffffffULL) * n_slots >> 32)
             hashed.values[k] = <uint32_t>(bits >> 32) >> 1
-            hashed.odds[k] = <uint32_t>(bits >> 32) | 1
+            if in_full:
+                hashed.slots[k] = slot_of(<uint32_t>bits, n_slots)
+                hashed.odds[k] = <uint32_t>(bits >> 32) | 1
+            else:
+                hashed.slots[k] = <uint32_t>bits
 
 
-cdef void hash_window(
-    const Sketcher* sketcher, const SetView* sets, Span members, Hashed* hashed
+cdef inline void hash_window(
+    const Sketcher* sketcher, const SetView* sets, Span members, bint in_full, Hashed* hashed
 ) noexcept nogil:
+    """Unless `in_full`, there are no odds, and slots have yet to go through `slot_of`."""
     if sets.wide:
         hash_window_of(
-            sketcher, <const uint64_t*>sets.members + members.start, members.count, hashed
+            sketcher, <const uint64_t*>sets.members + members.start, members.count, in_full, hashed
         )
     else:
         hash_window_of(
-            sketcher, <const uint32_t*>sets.members + members.start, members.count, hashed
+            sketcher, <const uint32_t*>sets.members + members.start, members.count, in_full, hashed
         )
 
 
@@ -73,13 +82,14 @@ cdef inline Py_ssize_t keep_where_below(
 ) noexcept nogil:
     """Copy a[k] and b[k] where tests[k] < bound, as signed numbers. It may work in place."""
     cdef Py_ssize_t k, n_kept = 0
+    cdef Py_ssize_t n_in_vectors = n - n % LANES if LANES > 4 else 0  # else they gain nothing
     cdef uint32_t bits
-    for k from 0 <= k <= n - LANES by LANES:
+    for k from 0 <= k < n_in_vectors by LANES:
         bits = i_less_bits(i_load(tests + k), i_splat(bound))
         i_store(kept_a + n_kept, i_compress(bits, i_load(a + k)))
         i_store(kept_b + n_kept, i_compress(bits, i_load(b + k)))
-        n_kept += count_bits(bits) if LANES > 1 else bits
-    for k in range(n - n % LANES, n):
+        n_kept += count_bits(bits)
+    for k in range(n_in_vectors, n):
         kept_a[n_kept], kept_b[n_kept], bits = a[k], b[k], <int>tests[k] < <int>bound
         n_kept += bits
     return n_kept
@@ -180,36 +190,45 @@ cdef inline void absorb(
 cdef bint sketch_low_values(
     const Sketcher* sketcher, const SetView* sets, Span members, Hashed* hashed, uint32_t* signature
 ) noexcept nogil:
-    """Scatter only values so low that, 19 times in 20, they just reach every slot.
+    """Scatter only values so low that they are just likely to reach every slot.
 
-    Return whether they did, in which case no other offer can win.
+    Return whether they did, in which case no other offer can win. This share fails with
+    probability n_slots / (2 count), which balances the cost of scattering against a second pass.
     """
-    cdef double share = sketcher.n_slots * (log(sketcher.n_slots) + 3) / members.count
-    cdef Py_ssize_t done = 0, count, n_low
-    if share > 0.75:
-        return False
+    cdef double share = min(sketcher.n_slots * log(2.0 * members.count) / members.count, 0.99)
+    cdef Py_ssize_t done = 0, count, n_low, k
+    cdef uint32_t n_slots = <uint32_t>sketcher.n_slots
     while done < members.count:
         count = min(members.count - done, <Py_ssize_t>WINDOW)
-        hash_window(sketcher, sets, Span(members.start + done, count), hashed)
+        hash_window(sketcher, sets, Span(members.start + done, count), False, hashed)
         n_low = keep_where_below(
             hashed.values, <uint32_t>(share * FILLED), count,
             hashed.values, hashed.values, hashed.slots, hashed.slots,
         )
+        for k in range(n_low):
+            hashed.slots[k] = slot_of(hashed.slots[k], n_slots)
         scatter(hashed, Span(0, n_low), signature)
         done += count
     return within(signature, sketcher.n_slots, 4, 0, FILLED - 1)
 
 
-cdef void sketch_large(
+cdef inline bint is_large(const Sketcher* sketcher, Py_ssize_t n_members) noexcept nogil:
+    """Whether enough of its members can be dropped by their values to pay for the trouble."""
+    return n_members > MEMBERS_PER_SLOT * sketcher.n_slots + 64
+
+
+cdef void sketch_alone(
     const Sketcher* sketcher, const SetView* sets, Span members, Hashed* hashed, uint32_t* signature
 ) noexcept nogil:
     cdef Py_ssize_t count
     memset(signature, 0xff, 4 * sketcher.n_slots)
-    if sketch_low_values(sketcher, sets, members, hashed, signature):
+    if is_large(sketcher, members.count) and sketch_low_values(
+        sketcher, sets, members, hashed, signature
+    ):
         return
     while members.count:
         count = min(members.count, <Py_ssize_t>WINDOW)
-        hash_window(sketcher, sets, Span(members.start, count), hashed)
+        hash_window(sketcher, sets, Span(members.start, count), True, hashed)
         absorb(sketcher, hashed, Span(0, count), signature)
         members = Span(members.start + count, members.count - count)
 
@@ -225,13 +244,15 @@ cdef void sketch(
         # Small sets are hashed together, so that vectors are full.
         last = first
         while last < end and sets.offsets[last + 1] - sets.offsets[first] <= WINDOW:
+            if is_large(sketcher, members_of(sets, last).count):
+                break
             last += 1
         if last == first:
-            sketch_large(sketcher, sets, members_of(sets, first), &hashed, out)
+            sketch_alone(sketcher, sets, members_of(sets, first), &hashed, out)
             first += 1
             out += sketcher.n_slots
             continue
-        hash_window(sketcher, sets, members_of_all(sets, Span(first, last - first)), &hashed)
+        hash_window(sketcher, sets, members_of_all(sets, Span(first, last - first)), True, &hashed)
         for row in range(first, last):
             members = members_of(sets, row)
             members.start -= sets.offsets[first]

@@ -1,4 +1,4 @@
-# Common bits of rows such as molecular fingerprints, most of whose words are zero.
+# Common bits for a search among rows, such as molecular fingerprints, with many words of zeros.
 #
 # Layout is that of tile.pxi. A row of X meets a panel alone, and passes over its empty words.
 
@@ -50,22 +50,3 @@ cdef inline void sparse_totals(
                 parts[j] = i_add(parts[j], i_tally_bits(i_and(word, i_load(column + j * LANES))))
         for j in range(TILE_VECTORS):
             totals[j] = i_add(totals[j], i_total_tallies(parts[j]))
-
-
-cdef void tile_sparse_bits(
-    const Block* x, const uint32_t* panels, const Block* sums, Destination next
-) noexcept nogil:
-    cdef Py_ssize_t i, first, depth = x.n_columns
-    cdef ivec totals[TILE_VECTORS]
-    cdef int j
-    for first from 0 <= first < sums.n_columns by PANEL_ROWS:
-        for i in range(x.n_rows):
-            if next.rows:
-                fetch_destination(next, i, 1, first)
-            sparse_totals(
-                <const uint32_t*>x.values + i * x.stride, panels + first * depth, depth, totals
-            )
-            for j in range(TILE_VECTORS):
-                v_store(
-                    <real*>sums.values + i * sums.stride + first + j * LANES, i_to_reals(totals[j])
-                )

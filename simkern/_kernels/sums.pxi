@@ -56,6 +56,7 @@ cdef struct Reduction:
     const void* y
     const real* weights
     const Exponent* exponent
+    const char* next  # a row like y, to be fetched meanwhile; or NULL
 
 
 cdef inline vec load_y(Reduction how, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
@@ -93,50 +94,77 @@ cdef inline void add_terms(
             extras[j] = v_fma(y, y, extras[j]) if how.narrow_y else v_add(extras[j], v_mul(y, y))
 
 
+cdef inline double fold_lanes(Step step, const real* lanes) noexcept nogil:
+    cdef real halves[8]
+    cdef int j
+    for j in range(8):
+        if step == LARGEST_DIFFERENCE:
+            halves[j] = max(lanes[j], lanes[j + 8])
+        else:
+            halves[j] = lanes[j] + lanes[j + 8]
+    for j in range(1, 8):  # so up to eight columns are added in their order, as `reach` does
+        if step == LARGEST_DIFFERENCE:
+            halves[0] = max(halves[0], halves[j])
+        else:
+            halves[0] += halves[j]
+    return halves[0]
+
+
 cdef inline double fold(Step step, const vec* totals) noexcept nogil:
     cdef real lanes[SCORE_LANES]
     cdef int j
     for j in range(SCORE_LANES // LANES):
         v_store(lanes + j * LANES, totals[j])
-    if step == LARGEST_DIFFERENCE:
-        for j in range(1, SCORE_LANES):
-            lanes[0] = max(lanes[0], lanes[j])
-        return lanes[0]
-    for j in range(8):
-        lanes[j] += lanes[j + 8]
-    for j in range(1, 8):  # so up to eight columns are added in their order, as `reach` does
-        lanes[0] += lanes[j]
-    return lanes[0]
+    return fold_lanes(step, lanes)
+
+
+cdef inline void sum_pairs(
+    Reduction how, int height, const char** rows, Py_ssize_t n, bint compensated, real* sums,
+    double* squares,
+) noexcept nogil:
+    """One x with up to four rows, whose additions then need not wait for each other."""
+    cdef vec totals[4][SCORE_LANES]
+    cdef vec extras[4][SCORE_LANES]
+    cdef Py_ssize_t start, whole = n - n % SCORE_LANES
+    cdef int i, j, size = 4 if how.narrow_y else sizeof(real)
+    for i in range(height):
+        for j in range(SCORE_LANES // LANES):
+            totals[i][j] = extras[i][j] = v_splat(0)
+    for start from 0 <= start < whole by SCORE_LANES:
+        for j from 0 <= j < SCORE_LANES * size * (how.next != NULL) by 64:
+            prefetch_far(how.next + start * size + j)
+        for i in range(height):
+            how.y = rows[i]
+            add_terms(how, compensated, start, SCORE_LANES, totals[i], extras[i])
+    if how.next:
+        prefetch_far(how.next + whole * size)
+        prefetch_far(how.next + n * size - 1)
+    for i in range(height):
+        how.y = rows[i]
+        if whole < n:
+            add_terms(how, compensated, whole, n - whole, totals[i], extras[i])
+        if how.with_squares:
+            squares[i] = fold(PRODUCT, extras[i])
+        for j in range(SCORE_LANES // LANES if compensated else 0):
+            totals[i][j] = v_add(totals[i][j], extras[i][j])
+        sums[i] = fold(how.step, totals[i])
 
 
 cdef inline double sum_pair(
     Reduction how, Py_ssize_t n, bint compensated, double* squares
 ) noexcept nogil:
-    cdef vec totals[SCORE_LANES]
-    cdef vec extras[SCORE_LANES]
-    cdef Py_ssize_t start, whole = n - n % SCORE_LANES
-    cdef int j
-    for j in range(SCORE_LANES // LANES):
-        totals[j] = extras[j] = v_splat(0)
-    for start from 0 <= start < whole by SCORE_LANES:
-        add_terms(how, compensated, start, SCORE_LANES, totals, extras)
-    if whole < n:
-        add_terms(how, compensated, whole, n - whole, totals, extras)
-    if how.with_squares:
-        squares[0] = fold(PRODUCT, extras)
-    for j in range(SCORE_LANES // LANES if compensated else 0):
-        totals[j] = v_add(totals[j], extras[j])
-    return fold(how.step, totals)
+    cdef real total
+    sum_pairs(how, 1, <const char**>&how.y, n, compensated, &total, squares)
+    return total
 
 
 cdef inline double reduce_step(
     Step step, const Terms* terms, const void* x, const void* y, Py_ssize_t n, bint compensated
 ) noexcept nogil:
     cdef Exponent exponent = exact_exponent(step, terms)
-    return sum_pair(
-        Reduction(step, False, False, <const real*>x, y, <const real*>terms.weights, &exponent),
-        n, compensated, NULL,
-    )
+    cdef const real* weights = <const real*>terms.weights
+    cdef Reduction how = Reduction(step, False, False, <const real*>x, y, weights, &exponent, NULL)
+    return sum_pair(how, n, compensated, NULL)
 
 
 cdef double reduce(
@@ -162,43 +190,68 @@ cdef double reduce(
     return reduce_step(WHOLE_POWER, terms, x, y, n, compensated)
 
 
-cdef inline double reduce_stored_as(
-    bint narrow, Step step, const real* x, const void* y, Py_ssize_t n, double* squares
+cdef inline void sum_stored(
+    bint narrow, int height, Step step, const real* x, const char** rows, Py_ssize_t n, real* sums,
+    double* squares, const char* next,
 ) noexcept nogil:
+    cdef Reduction how = Reduction(SQUARED_DIFFERENCE, narrow, False, x, NULL, NULL, NULL, next)
     if step == PRODUCT:
-        return sum_pair(Reduction(PRODUCT, narrow, True, x, y, NULL, NULL), n, False, squares)
-    if step == ABSOLUTE_DIFFERENCE:
-        return sum_pair(Reduction(step, narrow, False, x, y, NULL, NULL), n, False, NULL)
-    return sum_pair(Reduction(SQUARED_DIFFERENCE, narrow, False, x, y, NULL, NULL), n, False, NULL)
+        how.step, how.with_squares = PRODUCT, True
+        sum_pairs(how, height, rows, n, False, sums, squares)
+    elif step == ABSOLUTE_DIFFERENCE:
+        how.step = ABSOLUTE_DIFFERENCE
+        sum_pairs(how, height, rows, n, False, sums, NULL)
+    else:
+        sum_pairs(how, height, rows, n, False, sums, NULL)
 
 
 cdef double reduce_stored(
-    Step step, const void* x, const void* y, Dtype dtype, Py_ssize_t n, double* squares
+    Step step, const void* x, const void* y, Dtype dtype, Py_ssize_t n, double* squares,
+    const char* next,
 ) noexcept nogil:
     """What `reduce` gives without weights or compensation for the three commonest steps, in one
     pass over a y that is still in its dtype. With products comes the sum of y's squares."""
-    if dtype == FLOAT32:
-        return reduce_stored_as(True, step, <const real*>x, y, n, squares)
-    return reduce_stored_as(False, step, <const real*>x, y, n, squares)
-
-
-cdef inline void reduce_rows_as(
-    bint narrow, Step step, const real* x, const RowView* y, Span rows, real* sums, double* squares
-) noexcept nogil:
-    cdef const char* first = y.values + rows.start * y.row_stride
-    cdef Py_ssize_t j, stride = y.row_stride, n = y.n_columns
-    for j in range(rows.count):
-        sums[j] = reduce_stored_as(narrow, step, x, first + j * stride, n, squares + j)
+    cdef real total
+    if dtype == FLOAT32 and sizeof(real) == 8:
+        sum_stored(True, 1, step, <const real*>x, <const char**>&y, n, &total, squares, next)
+    else:
+        sum_stored(False, 1, step, <const real*>x, <const char**>&y, n, &total, squares, next)
+    return total
 
 
 cdef void reduce_rows(
-    Step step, const void* x, const RowView* y, Span rows, void* sums, double* squares
+    Step step, const void* x, const RowView* y, Picks picks, void* sums, double* squares,
+    Ahead* ahead,
 ) noexcept nogil:
-    """`reduce_stored` for each of some rows."""
-    if y.dtype == FLOAT32 and sizeof(real) == 8:
-        reduce_rows_as(True, step, <const real*>x, y, rows, <real*>sums, squares)
-    else:
-        reduce_rows_as(False, step, <const real*>x, y, rows, <real*>sums, squares)
+    """`reduce_stored` for each of some rows. For every few, it fetches one from `ahead`, if any.
+    Long rows in their order fetch those that follow instead."""
+    cdef int i, height = 4 if REGISTERS * LANES >= 16 * SCORE_LANES else 1
+    cdef Py_ssize_t j = 0, n = y.n_columns, n_bytes = n * y.column_stride
+    cdef Py_ssize_t ahead_bytes = (1 + 4096 // n_bytes) * y.row_stride
+    cdef bint streams = not picks.listed and n_bytes >= 256  # which memory serves best one by one
+    cdef const char* rows[4]
+    cdef const char* next
+    cdef real* out
+    while j < picks.count:
+        next, out = NULL, <real*>sums + j
+        if ahead and ahead.n_bytes >= n_bytes:
+            next = ahead.start
+            ahead[0] = Ahead(next + y.row_stride, ahead.n_bytes - y.row_stride)
+        for i in range(min(height, picks.count - j)):
+            rows[i] = y.values + y.row_stride * (
+                picks.listed[j + i] if picks.listed else picks.start + j + i
+            )
+        if streams:
+            next = rows[0] + ahead_bytes
+        if height == 1 or j + height > picks.count or streams:
+            out[0] = reduce_stored(step, x, rows[0], y.dtype, n, squares + j, next)
+            j += 1
+            continue
+        if y.dtype == FLOAT32 and sizeof(real) == 8:
+            sum_stored(True, height, step, <const real*>x, rows, n, out, squares + j, next)
+        else:
+            sum_stored(False, height, step, <const real*>x, rows, n, out, squares + j, next)
+        j += height
 
 
 cdef inline uint32_t reach_step(
@@ -209,7 +262,7 @@ cdef inline uint32_t reach_step(
     cdef Exponent exponent = exact_exponent(step, terms)
     cdef uint32_t within = 0
     cdef Py_ssize_t k
-    cdef vec own, nearest
+    cdef vec own, nearest, part
     cdef int j
     for j in range(FAN_OUT // LANES):
         totals[j] = v_splat(0)
@@ -219,7 +272,10 @@ cdef inline uint32_t reach_step(
             nearest = v_load(lows + k * FAN_OUT + j * LANES)
             if highs:
                 nearest = v_min(v_max(own, nearest), v_load(highs + k * FAN_OUT + j * LANES))
-            totals[j] = combine(step, totals[j], exact_term(step, own, nearest, &exponent))
+            part = exact_term(step, own, nearest, &exponent)
+            if terms.weights:
+                part = v_mul(part, v_splat((<const real*>terms.weights)[k]))
+            totals[j] = combine(step, totals[j], part)
     for j in range(FAN_OUT // LANES):
         v_store(out + j * LANES, totals[j])
         within |= v_mask_bits(v_not_less(v_splat(limit), totals[j])) << (j * LANES)

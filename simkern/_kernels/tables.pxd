@@ -63,6 +63,7 @@ cdef enum Step:
     BITS_DIFFER  # NOT_EQUAL for integers that were moved, not converted, into the lanes
     # The integers family, whose columns are 32-bit words:
     COMMON_BITS
+    SLICED_BITS  # the same sums, from panels that `slice_panels` has turned
     BYTE_PRODUCTS  # signed in X; in Y, signed plus the `byte_bias`
     BYTE_MAXIMA
     WORD_MAXIMA  # signed; the sum wraps
@@ -88,6 +89,7 @@ cdef enum Formula:
 
 
 # t = scale * sum + offset, or scale * sum + (x_terms[i] + y_terms[j]) where terms are given.
+# For ANGULAR, terms are factors of the sum instead.
 # A checked total is a *suspect*, and its result NaN, unless it is finite and
 # |t| >= floor + slack * (x_terms[i] + y_terms[j]): rounding or range may have spoilt it.
 cdef struct Finish:
@@ -117,10 +119,11 @@ cdef struct Affine:
     double scale
 
 
-# value -> (value - centre[column]) * gain: a transformation that all rows share.
+# value -> (value - centre[column]) * gain * stretches[column], which all rows share.
 cdef struct Frame:
     const double* centre  # NULL for none at all
     double gain
+    const double* stretches  # NULL for ones
 
 
 # Lets sum j pass unless factor * sum < bar + weight * terms[j]. A NaN passes.
@@ -144,9 +147,10 @@ cdef struct Screening:
     Step step
     Block x
     const Mesh* meshes  # two for each row of x
-    bint mirrored  # for byte products only: whether a sum may pass through the second too
+    bint mirrored  # for bytes only: whether a sum may pass through the second too
     const uint32_t* panels
     const float* scales
+    Block known  # int32 sums by query and position, if `tile` has made them already; else NULL
 
 
 cdef struct Hit:
@@ -196,12 +200,22 @@ cdef struct SharedColumns:
 # Rows for the scorer's sums, with one of X in each lane.
 cdef struct Batch:
     Terms terms
-    bint compensated
     bint paired  # whether each row of X meets only its own of Y, which is then laid out as X is
     Block x  # transposed
     Block y
     const void* x_sizes  # each row's total against itself for products, else zeros; or NULL
     const void* y_sizes
+
+
+# A stretch of the columns of some rows, for the scorer's sums along them.
+cdef struct Stretch:
+    Terms terms
+    Block x  # without values, each row of y meets only itself
+    Block y  # of up to STRETCH_ROWS
+    void* running  # SCORE_LANES sums for each pair, as if y had all its rows
+    bint is_first
+    Block totals  # a row for each row of y; without values unless the stretch is the last
+    RowView next  # where the next y lies, to be fetched meanwhile; or without values
 
 
 cdef struct Findings:
@@ -218,6 +232,7 @@ cdef struct Picked:
 
 cdef enum:
     MAX_PANEL_ROWS = 64  # a multiple of every instruction set's
+    MAX_SLICE_ROWS = 512  # likewise
     FAN_OUT = 16  # the boxes or rows in a node of a tree
     SIFT_BATCH = 6  # `sift` stops after the panel in which it has found this many
     MOST_PICKED = SIFT_BATCH + MAX_PANEL_ROWS
@@ -227,6 +242,7 @@ cdef enum:
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     MOST_ORDERED_COLUMNS = 8  # up to which `reduce` adds columns in their order
+    STRETCH_ROWS = 4  # of y in a Stretch
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 
 
@@ -236,6 +252,19 @@ cdef struct Destination:
     const char* mirror  # the same, transposed; or NULL
     Py_ssize_t stride
     Py_ssize_t itemsize
+
+
+# Input that will be read next, for a kernel to fetch a little at a time while it computes.
+cdef struct Ahead:
+    const char* start
+    Py_ssize_t n_bytes
+
+
+# Some rows: those listed or, without a list, those from `start` on.
+cdef struct Picks:
+    const int32_t* listed
+    Py_ssize_t start
+    Py_ssize_t count
 
 
 ctypedef void (*Tile)(
@@ -252,9 +281,11 @@ cdef struct FloatKernels:
     void (*gather)(const RowView*, Span rows, Span columns, void* out, Py_ssize_t) noexcept nogil
     void (*gather_columns)(const RowView*, Span, Span columns, void*, Py_ssize_t) noexcept nogil
     void (*transpose)(const Block* source, void* out, Py_ssize_t out_stride) noexcept nogil
-    double (*transform)(const Affine*, Frame, const double*, Py_ssize_t n, void* out) noexcept nogil
     double (*recentre)(const void* row, const void* centre, Py_ssize_t n, void*) noexcept nogil
-    void (*rescale)(const Affine*, const Block* rows, void* out, Py_ssize_t) noexcept nogil
+    void (*recentre_panel)(void*, const void* centre, Py_ssize_t n, double* lengths) noexcept nogil
+    void (*transform)(const Affine*, Frame, const Block* rows, void* out, Py_ssize_t) noexcept nogil
+    void (*moments)(const void* row, Py_ssize_t n, const Affine*, double* sums) noexcept nogil
+    void (*flag_nonzero)(const void* values, Py_ssize_t n, uint8_t* flags) noexcept nogil
     void (*survey)(const void* values, Py_ssize_t n, Findings*) noexcept nogil
     Tile tile
     void (*merge)(Step, const Block* part, void* totals, void* carries) noexcept nogil
@@ -264,12 +295,13 @@ cdef struct FloatKernels:
     ) noexcept nogil
     double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
     double (*reduce_stored)(
-        Step, const void* x, const void* y, Dtype, Py_ssize_t n, double* squares
+        Step, const void* x, const void* y, Dtype, Py_ssize_t n, double* squares, const char* next
     ) noexcept nogil
     void (*reduce_rows)(
-        Step, const void* x, const RowView* y, Span rows, void* sums, double* squares
+        Step, const void* x, const RowView* y, Picks, void* sums, double* squares, Ahead*
     ) noexcept nogil
     void (*reduce_lanes)(const Batch*, const Block* totals) noexcept nogil
+    void (*reduce_stretch)(const Stretch*) noexcept nogil
     void (*keep_least)(const Block*, Py_ssize_t k, const void* bars, void*, void*) noexcept nogil
     bint (*finish)(const Finish*, const Block* sums, const Block* results) noexcept nogil
     Py_ssize_t (*sift)(const Sieve*, const void* sums, Span* rest, Picked*) noexcept nogil
@@ -286,14 +318,25 @@ cdef struct IntegerKernels:
     int byte_products_per_fma
     void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
+    void (*count_common)(
+        const char* x, Py_ssize_t x_stride, const RowView* y, Span, int32_t* common, int32_t* sizes
+    ) noexcept nogil
     void (*encode)(
-        const Grid*, float*, Py_ssize_t n_words, const float* least_scales, uint32_t*, Encoded*
+        const Grid*, float*, Py_ssize_t n_words, const float* least_scales, uint32_t*, Encoded*,
+        Ahead,
     ) noexcept nogil
     int32_t (*multiply)(const uint32_t* x, const uint32_t* y, Py_ssize_t n_words) noexcept nogil
     Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
     void (*favourites)(
         const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t, int32_t*
     ) noexcept nogil
+    Py_ssize_t (*row_of_rank)(
+        const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, Py_ssize_t k, float*
+    ) noexcept nogil
+    Py_ssize_t (*list_passing)(
+        Step, const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, int32_t* rows
+    ) noexcept nogil
+    void (*slice_panels)(uint32_t* panels, Py_ssize_t n_rows, Py_ssize_t depth) noexcept nogil
     bint (*fix_point)(
         const float* row, const float* centre, float gain, Py_ssize_t n, int side, int32_t*
     ) noexcept nogil

@@ -89,3 +89,36 @@ cdef Py_ssize_t count(const uint32_t* words, Py_ssize_t n) noexcept nogil:
     for k in range(n):
         total += count_bits(words[k])
     return total
+
+
+cdef inline void count_rows(
+    const char* x, Py_ssize_t x_stride, const char* y, Py_ssize_t y_stride, Py_ssize_t n_rows,
+    Py_ssize_t n_bits, int32_t* common, int32_t* sizes,
+) noexcept nogil:
+    cdef Py_ssize_t j, k, n_common, size, n_whole = n_bits // 64 * 8
+    cdef uint64_t ours, theirs
+    for j in range(n_rows):
+        n_common = size = 0
+        for k from 0 <= k < n_whole by 8:
+            memcpy(&ours, x + k, 8)
+            memcpy(&theirs, y + k, 8)
+            n_common, size = n_common + count_bits(ours & theirs), size + count_bits(theirs)
+        for k in range(n_whole, (n_bits + 7) // 8):
+            theirs = <uint8_t>y[k] & 0xff00 >> min(n_bits - 8 * k, 8)
+            n_common, size = n_common + count_bits(x[k] & theirs), size + count_bits(theirs)
+        common[j], sizes[j] = n_common, size
+        x, y = x + x_stride, y + y_stride
+
+
+cdef void count_common(
+    const char* x, Py_ssize_t x_stride, const RowView* y, Span rows, int32_t* common, int32_t* sizes
+) noexcept nogil:
+    """For each of some packed rows, its bits and those that it shares with x, which moves on by
+    its stride. The commonest short codes get loops of their own, which are unrolled."""
+    cdef const char* first = y.values + rows.start * y.row_stride
+    if y.n_columns == 64:
+        count_rows(x, x_stride, first, y.row_stride, rows.count, 64, common, sizes)
+    elif y.n_columns == 256:
+        count_rows(x, x_stride, first, y.row_stride, rows.count, 256, common, sizes)
+    else:
+        count_rows(x, x_stride, first, y.row_stride, rows.count, y.n_columns, common, sizes)

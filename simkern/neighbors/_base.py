@@ -17,6 +17,7 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from simkern._engine.copying import row_major_copy
 from simkern._engine.rows import SUPPORTED_DTYPES
 from simkern._engine.votes import Ballots
 from simkern._metrics import METRIC_NAMES
@@ -65,7 +66,11 @@ class SearchMixin:
         vars(self).pop("_searcher", None)
         self._settle_metric()
         X = self._fit_targets(X, y, _row_checks(self.metric, finite=False))
-        self._searcher = self._searcher_of(X.copy() if is_sparse(X) else _supported(X))
+        if is_sparse(X):
+            X = X.copy()
+        elif not X.flags.c_contiguous:
+            X = row_major_copy(X, as_n_threads(self.n_jobs))
+        self._searcher = self._searcher_of(_supported(X))
         self.n_samples_fit_ = X.shape[0]
         return self
 
@@ -78,6 +83,21 @@ class SearchMixin:
     def _fit_targets(self, X: Any, y: Any, checks: dict[str, Any]) -> Any:
         """Validate the training data, keep what is needed of y, and return X."""
         return validate_data(self, X, **checks)
+
+    def _with_targets(self, X: Any, y: Any, checks: dict[str, Any]) -> tuple[Any, Any]:
+        """Both validated. Plain arrays are spared checks that take longer than the fit itself."""
+        if not (
+            type(X) is type(y) is np.ndarray
+            and _is_plain(X)
+            and y.shape == X.shape[:1]
+            and y.dtype in SUPPORTED_DTYPES
+            and np.isfinite(y).all()
+        ):
+            X, y = validate_data(self, X, y, multi_output=True, **checks)
+            return X, y.toarray() if is_sparse(y) else y
+        vars(self).pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        return X, y
 
     def _settle_metric(self) -> None:
         metric, parameters = self.metric, dict(self.metric_params or {})
@@ -113,12 +133,7 @@ class SearchMixin:
         if "_searcher" not in state:
             check_is_fitted(self)
         if X is None or (
-            (type(X) is np.ndarray or type(X) in _CSR_TYPES)
-            and X.ndim == 2
-            and X.shape[0]
-            and X.shape[1] == self.n_features_in_
-            and X.dtype in SUPPORTED_DTYPES
-            and "feature_names_in_" not in state
+            _is_plain(X) and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in state
         ):
             return X
         finite: bool | str = "allow-nan" if self.metric == "nan_euclidean" else True
@@ -276,7 +291,16 @@ def _row_checks(metric: Any, finite: bool | str) -> dict[str, Any]:
     formats = (
         ("csr", "csc", "coo", "lil", "bsr", "dia", "dok") if metric == "precomputed" else "csr"
     )
-    return {"accept_sparse": formats, "order": "C", "ensure_all_finite": finite}
+    return {"accept_sparse": formats, "ensure_all_finite": finite}
+
+
+def _is_plain(X: Any) -> bool:
+    return (
+        (type(X) is np.ndarray or type(X) in _CSR_TYPES)
+        and X.ndim == 2
+        and 0 not in X.shape
+        and X.dtype in SUPPORTED_DTYPES
+    )
 
 
 def _supported(X: Any) -> Any:

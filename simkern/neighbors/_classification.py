@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from sklearn import neighbors
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from simkern._engine.votes import Ballots, shares, winners
-from simkern._rows import is_sparse
 from simkern._sklearn import as_n_threads
 from simkern.neighbors._base import KNeighborsMixin, RadiusMixin, SearchMixin
 
@@ -54,8 +52,7 @@ class VotingMixin(SearchMixin):
         )
 
     def _fit_targets(self, X: Any, y: Any, checks: dict[str, Any]) -> Any:
-        X, y = validate_data(self, X, y, multi_output=True, **checks)
-        y = y.toarray() if is_sparse(y) else y
+        X, y = self._with_targets(X, y, checks)
         self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
         if y.ndim == 2 and not self.outputs_2d_:
             warnings.warn(

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import neighbors
-from sklearn.utils.validation import validate_data
 
 from simkern._engine.votes import Ballots, means
-from simkern._rows import is_sparse
 from simkern._sklearn import as_n_threads
 from simkern.neighbors._base import KNeighborsMixin, RadiusMixin, SearchMixin
 
@@ -30,8 +28,7 @@ class AveragingMixin(SearchMixin):
         return predicted.astype(self._mean_dtype, copy=False) if is_uniform else predicted
 
     def _fit_targets(self, X: Any, y: Any, checks: dict[str, Any]) -> Any:
-        X, y = validate_data(self, X, y, multi_output=True, **checks)
-        y = y.toarray() if is_sparse(y) else y
+        X, y = self._with_targets(X, y, checks)
         self._mean_dtype = y.dtype if y.dtype.kind == "f" else np.dtype(np.float64)
         self._y = np.array(y, np.float64, order="C")
         return X

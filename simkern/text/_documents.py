@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from simkern._engine.sets import Sets
 from simkern._engine.signals import MOST_TERMS_IN_TEXT
-from simkern._engine.terms import Vocabulary
+from simkern._engine.terms import Vocabulary, count_documents
 from simkern._ids import Ids, assign_ids, present_ids
 from simkern._row_arrays import checked_rows
 from simkern.text._signals import Floats, as_degrees, as_prominence
@@ -59,7 +59,7 @@ def merged(parts: Sequence[Documents]) -> Documents:
 
     return Documents(
         Ids(present_ids(part.ids for part in parts)),
-        stack([p.counts if p.ids.live is None else p.counts.where(p.ids.live) for p in parts]),
+        stack([p.counts if p.ids.live is None else p.counts.where(p.ids.live) for p in parts], 1),
         column([part.prominence for part in parts], ()),
         column([part.locations for part in parts], (2,)),
     )
@@ -68,7 +68,7 @@ def merged(parts: Sequence[Documents]) -> Documents:
 def to_arrays(documents: Documents, vocabulary: Vocabulary) -> dict[str, NDArray[Any]]:
     """What docs/file-format.md describes. Nothing is left of a word that no text has any more."""
     ids, counts, prominence, locations = documents
-    used = counts.document_frequencies(len(vocabulary)) > 0
+    used = count_documents(counts.terms, len(vocabulary), 1) > 0
     arrays: dict[str, Any] = {
         "ids": ids.all(),
         "words": vocabulary.hashes()[used],
@@ -92,7 +92,7 @@ def from_arrays(
     if len(vocabulary) != len(words):
         raise ValueError("it has a word twice")
     rows = checked_rows({name: arrays[name] for name in _CSR_ARRAYS}, len(words), n_threads)
-    if rows.dtype != values.dtype:  # tidying has widened them
+    if not np.array_equal(rows.columns, arrays["columns"]):  # they have been tidied
         raise ValueError("the columns of a text do not rise")
     counts = Counts(rows.offsets.astype(np.int64), rows.columns.astype(np.int32), rows.values)
     ids = assign_ids(arrays["ids"], len(rows), (), 0)[0]

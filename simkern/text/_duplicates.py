@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from simkern._bands import Banding
 from simkern._duplicates import Links, banding_for, components, representatives
 from simkern._engine.band_join import have_candidates
+from simkern._engine.copying import concatenated
 from simkern._engine.sets import Sets
 from simkern._parameters import as_seed, as_share
 from simkern._row_arrays import offsets_of
-from simkern._scratch import join_arrays, spilling
+from simkern._scratch import join_in_file, spilling
 from simkern._set_input import MAX_JOINED, joinable
 from simkern._table import Table
 from simkern.text._held import HeldTexts
@@ -95,7 +96,7 @@ def find_duplicates(
         batches = read(texts, progress=progress, distinct=False)
         rows, keys, wordless = _sketch(batches, held, banding, seed, n_threads)
         with spilling(held.spilled):
-            sets = _join(read(held.select(rows), distinct=True))
+            sets = _join(read(held.select(rows), distinct=True), held.spilled, n_threads)
             found, alike = _LINKAGES[linkage](Links(sets, keys, threshold, n_threads))
         leaders, similarity = np.arange(held.count, dtype=np.int64), np.ones(held.count)
         leaders[rows], similarity[rows] = rows[found], alike
@@ -129,7 +130,7 @@ def _sketch(
     return rows, keys[0].take(rows, axis=1), wordless
 
 
-def _join(batches: Iterable[Tokens]) -> Sets:
+def _join(batches: Iterable[Tokens], in_file: bool, n_threads: int | None) -> Sets:
     sizes = []
 
     def members() -> Iterator[NDArray[np.uint64]]:
@@ -137,5 +138,7 @@ def _join(batches: Iterable[Tokens]) -> Sets:
             sizes.append(batch.sets.sizes)
             yield batch.hashes
 
-    joined = join_arrays(members(), np.uint64)
+    joined = (
+        join_in_file(members(), np.uint64) if in_file else concatenated([*members()], n_threads)
+    )
     return joinable(Sets(offsets_of(np.concatenate(sizes)), joined))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from simkern._engine.corpus import Corpus
 from simkern._engine.matches import list_pairs
 from simkern._engine.search import nearest
-from simkern._engine.terms import Vocabulary
+from simkern._engine.terms import Vocabulary, count_documents
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import merge_nearest
 from simkern._parameters import as_integer, as_number
@@ -74,7 +74,7 @@ def match(
     # A shingle that no choice has is learnt too: it must still count against a match.
     left = count(texts, "texts")
     right = left if choices is None or choices is texts else count(choices, "choices")
-    idf = smooth_idf(right.document_frequencies(len(vocabulary)), right.n_texts)
+    idf = smooth_idf(count_documents(right.terms, len(vocabulary), n_threads), right.n_texts)
     y = right.weighted(idf, n_threads)
     x = y if left is right else left.weighted(idf, n_threads)
 

@@ -1,10 +1,14 @@
 """The prominence of documents that link to each other."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern._engine.links import follow_links
+from simkern._engine.sets import Sets
 from simkern._parameters import as_number
 from simkern._rows import RowsLike, as_rows
 from simkern._set_input import batches_of_rows, concatenate
@@ -12,6 +16,7 @@ from simkern._set_input import batches_of_rows, concatenate
 _TOLERANCE = 1e-12  # for the sum of the ranks' errors
 _ROUNDING = 1e-14  # a change this small that has stopped shrinking is noise
 _MOST_DAMPING = 0.9999  # the number of rounds can grow as 1 / (1 - damping)
+_FEW_LINKS = 3  # a document, below which one loop over all links beats a loop for each
 
 
 def pagerank(
@@ -27,7 +32,7 @@ def pagerank(
     damping : float, default 0.85
         The probability of following a link rather than jumping anywhere, from 0 to 0.9999.
     n_threads : int, optional
-        For reading `links`.
+        As for `shingles`. The ranks do not depend on it.
 
     Returns
     -------
@@ -47,18 +52,29 @@ def pagerank(
         raise ValueError(f"links must be square, not of shape {(n, rows.n_columns)}")
     if n == 0:
         return np.empty(0)
-    targets = concatenate(list(batches_of_rows(rows, n_threads)))
-    shares = (damping / np.maximum(targets.sizes, 1)).repeat(targets.sizes)
-    from scipy.sparse import csr_array  # here, since it takes as long to import as all the rest
-
-    flow = csr_array((shares, targets.members.astype(np.int64), targets.offsets), shape=(n, n)).T
+    flow = _flow(concatenate(list(batches_of_rows(rows, n_threads))), damping, n_threads)
 
     ranks, change = np.full(n, 1 / n), math.inf
     # Each round shrinks the error, which starts below 2, by the damping at least.
     for _ in range(math.ceil(math.log(_TOLERANCE / 2, damping)) if damping else 0):
-        previous, ranks = ranks, flow @ ranks
+        previous, ranks = ranks, flow(ranks)
         ranks += (1 - ranks.sum()) / n
         last_change, change = change, np.abs(ranks - previous).sum()
         if change <= _TOLERANCE * (1 - damping) or last_change <= change <= _ROUNDING:
             break
     return ranks
+
+
+def _flow(targets: Sets, damping: float, n_threads: int | None) -> Callable[[Any], Any]:
+    """The function from ranks to what each document receives along its incoming links."""
+    from scipy.sparse import csr_array  # here, since it takes as long to import as all the rest
+
+    n, n_links = len(targets), len(targets.members)
+    index = np.int32 if max(n, n_links) < 2**31 else np.int64
+    places: Any = targets.members.astype(index), targets.offsets.astype(index)
+    shares = damping / np.maximum(targets.sizes, 1)
+    if n > 1 and n_links < _FEW_LINKS * n:  # the product would be a scalar for n = 1
+        return csr_array((shares.repeat(targets.sizes), *places), shape=(n, n)).T.tocoo().dot
+    links = csr_array((np.ones(n_links, bool), *places), shape=(n, n)).tocsc()
+    sources = Sets(links.indptr.astype(np.int64), links.indices.view(f"u{links.indices.itemsize}"))
+    return lambda ranks: follow_links(sources, shares * ranks, n_threads)

@@ -10,7 +10,7 @@ from simkern._engine.corpus import Corpus
 from simkern._engine.rows import Rows
 from simkern._engine.search import nearest
 from simkern._engine.signals import SIGNALS, Blend
-from simkern._engine.terms import Vocabulary
+from simkern._engine.terms import Vocabulary, count_documents
 from simkern._filters import NO_FILTER, as_filter
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import merge_nearest
@@ -46,7 +46,7 @@ class Ranker:
     ) -> None:
         self.ids, counts, prominence, locations = documents
         self._vocabulary, self._is_cosine = vocabulary, scoring == "tfidf"
-        n, frequencies = counts.n_texts, counts.document_frequencies(len(vocabulary))
+        n, frequencies = counts.n_texts, count_documents(counts.terms, len(vocabulary), n_threads)
         self.n_dead_words = len(vocabulary) - int(np.count_nonzero(frequencies))
         if self._is_cosine:
             self._query_factors = smooth_idf(frequencies, n) * (frequencies > 0)

@@ -59,7 +59,7 @@ def shingles(
     batches = read_shingles(
         texts, "texts", n_threads, progress, size=size, unit=unit, distinct=True, n_columns=width
     )
-    sets = concatenate([batch.sets for batch in batches])
+    sets = concatenate([batch.sets for batch in batches], n_threads)
     # scikit-learn's liblinear and libsvm models take only 32-bit indices.
     index = np.int32 if max(width, len(sets.members)) < 2**31 else np.int64
     columns = sets.members.view(np.int64).astype(index, copy=False)

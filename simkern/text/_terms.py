@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simkern._engine.copying import concatenated
 from simkern._engine.rows import Rows, survey
 from simkern._engine.sets import Sets
-from simkern._engine.terms import Vocabulary, count_documents, weigh
+from simkern._engine.terms import Vocabulary, weigh
 from simkern._row_arrays import offsets_of
 from simkern.text._tokens import Tokens
 
@@ -23,11 +24,6 @@ class Counts(NamedTuple):
     @property
     def n_texts(self) -> int:
         return len(self.offsets) - 1
-
-    def document_frequencies(self, n_terms: int) -> NDArray[np.int64]:
-        frequencies = np.zeros(n_terms, np.int64)
-        count_documents(self.terms, frequencies)
-        return frequencies
 
     def where(self, keep: NDArray[np.bool_]) -> "Counts":
         sizes = np.diff(self.offsets)
@@ -47,15 +43,18 @@ class Counts(NamedTuple):
 def count_terms(
     batches: Iterable[Tokens], vocabulary: Vocabulary, n_threads: int | None, *, learn: bool
 ) -> Counts:
-    return stack([Counts(*vocabulary.count(batch.sets, learn, n_threads)) for batch in batches])
+    parts = [Counts(*vocabulary.count(batch.sets, learn, n_threads)) for batch in batches]
+    return stack(parts, n_threads)
 
 
-def stack(parts: Sequence[Counts]) -> Counts:
+def stack(parts: Sequence[Counts], n_threads: int | None) -> Counts:
     if len(parts) == 1:
         return parts[0]
     offsets, terms, counts = zip(*parts, strict=True)
     sizes = np.concatenate([np.diff(part) for part in offsets])
-    return Counts(offsets_of(sizes), np.concatenate(terms), np.concatenate(counts))
+    return Counts(
+        offsets_of(sizes), concatenated(terms, n_threads), concatenated(counts, n_threads)
+    )
 
 
 def smooth_idf(frequencies: NDArray[np.int64], n_texts: int) -> NDArray[np.float64]:

@@ -76,6 +76,8 @@ OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm256_set1_epi32((int)a));
 OPERATION ivec i_load(const void *p) { return INTEGERS(_mm256_loadu_si256((const __m256i *)p)); }
 OPERATION void i_store(void *p, ivec a) { _mm256_storeu_si256((__m256i *)p, RAW(a)); }
 OPERATION ivec i_and(ivec a, ivec b) { return INTEGERS(_mm256_and_si256(RAW(a), RAW(b))); }
+OPERATION ivec i_xor(ivec a, ivec b) { return INTEGERS(_mm256_xor_si256(RAW(a), RAW(b))); }
+OPERATION ivec i_select_bits(ivec m, ivec a, ivec b) { return i_xor(i_and(i_xor(a, b), m), b); }
 OPERATION ivec i_add(ivec a, ivec b) { return INTEGERS(_mm256_add_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_mul(ivec a, ivec b) { return INTEGERS(_mm256_mullo_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm256_min_epu32(RAW(a), RAW(b))); }
@@ -96,6 +98,7 @@ OPERATION uint64_t i_nonzero_bytes(ivec a) {
 }
 OPERATION ivec i_from_reals(vec a) { return INTEGERS(_mm256_cvtps_epi32(a)); }
 OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm256_slli_epi32(RAW(a), n)); }
+OPERATION ivec i_shift_right(ivec a, int n) { return INTEGERS(_mm256_srli_epi32(RAW(a), n)); }
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm256_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm256_max_epu8(RAW(a), RAW(b))); }
 

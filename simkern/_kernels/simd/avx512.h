@@ -72,6 +72,10 @@ OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm512_set1_epi32((int)a));
 OPERATION ivec i_load(const void *p) { return INTEGERS(_mm512_loadu_si512(p)); }
 OPERATION void i_store(void *p, ivec a) { _mm512_storeu_si512(p, RAW(a)); }
 OPERATION ivec i_and(ivec a, ivec b) { return INTEGERS(_mm512_and_epi32(RAW(a), RAW(b))); }
+OPERATION ivec i_xor(ivec a, ivec b) { return INTEGERS(_mm512_xor_epi32(RAW(a), RAW(b))); }
+OPERATION ivec i_select_bits(ivec m, ivec a, ivec b) {
+    return INTEGERS(_mm512_ternarylogic_epi32(RAW(m), RAW(a), RAW(b), 0xca));
+}
 OPERATION ivec i_add(ivec a, ivec b) { return INTEGERS(_mm512_add_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_mul(ivec a, ivec b) { return INTEGERS(_mm512_mullo_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm512_min_epu32(RAW(a), RAW(b))); }
@@ -83,6 +87,7 @@ OPERATION vec i_to_reals(ivec a) { return _mm512_cvtepi32_ps(RAW(a)); }
 OPERATION uint64_t i_nonzero_bytes(ivec a) { return _mm512_test_epi8_mask(RAW(a), RAW(a)); }
 OPERATION ivec i_from_reals(vec a) { return INTEGERS(_mm512_cvtps_epi32(a)); }
 OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm512_slli_epi32(RAW(a), n)); }
+OPERATION ivec i_shift_right(ivec a, int n) { return INTEGERS(_mm512_srli_epi32(RAW(a), n)); }
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm512_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm512_max_epu8(RAW(a), RAW(b))); }
 

@@ -81,6 +81,10 @@ typedef int32x4_t ivec;
 #define FROM(type, a) vreinterpretq_s32_##type(a)
 
 #define i_and vandq_s32
+#define i_xor veorq_s32
+OPERATION ivec i_select_bits(ivec m, ivec a, ivec b) {
+    return vbslq_s32(vreinterpretq_u32_s32(m), a, b);
+}
 #define i_add vaddq_s32
 #define i_mul vmulq_s32
 #define i_max vmaxq_s32
@@ -104,6 +108,9 @@ OPERATION uint64_t i_nonzero_bytes(ivec a) {
     return vaddvq_u16(vreinterpretq_u16_u8(vzip1q_u8(bits, vextq_u8(bits, bits, 8))));
 }
 OPERATION ivec i_shift_left(ivec a, int n) { return vshlq_s32(a, vdupq_n_s32(n)); }
+OPERATION ivec i_shift_right(ivec a, int n) {
+    return vreinterpretq_s32_u32(vshlq_u32(vreinterpretq_u32_s32(a), vdupq_n_s32(-n)));
+}
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return FROM(u8, vmaxq_u8(AS(u8, a), AS(u8, b))); }
 
 #ifdef SIMKERN_DOT_PRODUCT

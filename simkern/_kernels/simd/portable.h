@@ -91,6 +91,8 @@ OPERATION ivec i_splat(uint32_t a) { ivec zero = {0}; return a + zero; }
 OPERATION ivec i_load(const void *p) { RETURN_COPY(ivec, p); }
 OPERATION void i_store(void *p, ivec a) { memcpy(p, &a, sizeof a); }
 OPERATION ivec i_and(ivec a, ivec b) { return a & b; }
+OPERATION ivec i_xor(ivec a, ivec b) { return a ^ b; }
+OPERATION ivec i_select_bits(ivec m, ivec a, ivec b) { return ((a ^ b) & m) ^ b; }
 OPERATION ivec i_add(ivec a, ivec b) { return a + b; }
 OPERATION ivec i_mul(ivec a, ivec b) { return a * b; }
 OPERATION ivec i_min(ivec a, ivec b) { return select_integers(WHERE(a < b), a, b); }
@@ -104,6 +106,7 @@ OPERATION ivec i_compress(uint32_t bits, ivec a) {
 OPERATION vec i_to_reals(ivec a) { RETURN_LANES(vec, (real)(int32_t)LANE(a, k)); }
 OPERATION ivec i_from_reals(vec a) { RETURN_LANES(ivec, (uint32_t)(int32_t)LANE(a, k)); }
 OPERATION ivec i_shift_left(ivec a, int n) { return a << n; }
+OPERATION ivec i_shift_right(ivec a, int n) { return a >> n; }
 OPERATION uint64_t i_nonzero_bytes(ivec a) {
     ivec flags = (((a & 0x7f7f7f7f) + 0x7f7f7f7f) | a) >> 7 & 0x01010101;
     uint64_t bits = 0;

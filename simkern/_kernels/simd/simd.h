@@ -35,4 +35,12 @@ typedef float real;
 #include "portable.h"
 #endif
 
+#if defined(__GNUC__)
+#define prefetch_far(p) __builtin_prefetch(p, 0, 2)
+#elif defined(SIMKERN_AVX512) || defined(SIMKERN_AVX2)
+#define prefetch_far(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
+#else
+#define prefetch_far prefetch
+#endif
+
 enum { PANEL_ROWS = TILE_VECTORS * LANES };

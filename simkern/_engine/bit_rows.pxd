@@ -1,0 +1,7 @@
+from simkern._engine.blocks cimport Blocks
+from simkern._engine.metric cimport Metric
+from simkern._engine.rows cimport Rows
+
+
+cdef bint suits_bit_rows(Metric metric, Rows x, Rows y) noexcept
+cdef Blocks bit_row_blocks(Metric metric, Rows x, Rows y, bint single)

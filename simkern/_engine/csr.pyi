@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from simkern._engine.rows import Rows
+
+def check_columns(rows: Rows, n_threads: int | None) -> tuple[bool, bool]: ...
+def offsets_of(rows: NDArray[Any], n_rows: int) -> NDArray[Any]: ...
+def sort_columns(rows: Rows, n_threads: int | None) -> Rows: ...
