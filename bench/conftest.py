@@ -9,13 +9,14 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from bench import data, report
-from bench.harness import OURS, Case, Check, Contestant, job_of, measure
+from bench.harness import OURS, Case, Check, Contestant, Timing, job_of, measure, rematch
 
 FOLDER = Path(__file__).parents[1] / ".benchmarks" / ("real" if data.FOLDER else "generated")
 SAVED = FOLDER / "results.json"
 
 rows: dict[str, report.Row] = {}  # the cases of this run
 swept_rows: list[report.Row] = []
+finalists: dict[bool, Timing] = {}  # of the case in hand: simkern, and its fastest peer so far
 
 
 def saved_rows() -> dict[str, report.Row]:
@@ -38,6 +39,16 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
         items[:] = [item for item in items if not is_peer(item)]
 
 
+def pytest_runtest_teardown(item: pytest.Function, nextitem: pytest.Function | None) -> None:
+    def case_of(item: pytest.Function | None) -> Case | None:
+        return item.callspec.params.get("case") if hasattr(item, "callspec") else None
+
+    if case_of(item) is not case_of(nextitem):
+        if len(finalists) == 2:
+            rematch(list(finalists.values()))
+        finalists.clear()
+
+
 @pytest.fixture
 def race(benchmark: BenchmarkFixture) -> Callable[[Case, Contestant, Check], dict[str, Any]]:
     """Times and checks a contestant. Returns its result, whose "columns" join the case's row."""
@@ -48,8 +59,11 @@ def race(benchmark: BenchmarkFixture) -> Callable[[Case, Contestant, Check], dic
         results = rows.setdefault(key, about | {"results": {}})["results"]
         peer_times = [result["seconds"] for name, result in results.items() if name != OURS]
         to_beat = min(peer_times, default=float("inf"))
-        result = measure(benchmark, job_of(case), contestant, check, to_beat) | {"columns": {}}
-        results[contestant.name] = benchmark.extra_info = result
+        timing = measure(benchmark, job_of(case), contestant, check, to_beat)
+        result = results[contestant.name] = benchmark.extra_info = timing.result
+        result["columns"] = {}
+        if contestant.name == OURS or result["seconds"] < to_beat:
+            finalists[contestant.name == OURS] = timing
         assert not (contestant.name == OURS and result["wrong"]), result["wrong"]
         return result
 

@@ -34,6 +34,7 @@ OURS = "simkern"
 THREADS = simkern.info()["n_threads"]
 TRIAL_SHARE = 8  # a trial runs one in this many of the rows
 FAR_SLOWER = 2.5  # times the fastest peer's time
+REMATCH_TURNS = 4
 
 Job = SimpleNamespace
 Check = Callable[[Job, Any], str | None]
@@ -128,10 +129,33 @@ def _deserves_another_round(times: list[float], to_beat: float) -> bool:
     return sum(times) < (2 if len(times) < 3 else 1 if len(times) < 7 else 0.25)
 
 
+@dataclass
+class Timing:
+    """A contestant's best time and what is wrong with its answer, in `result`."""
+
+    result: dict[str, Any]
+    call: Callable[[], Any] | None = None  # unless the time is an estimate
+    record: Callable[[float], None] = lambda seconds: None
+
+    def take_turn(self) -> None:
+        wait_for_idle_threads()
+        times: list[float] = []
+        while len(times) < 2 or sum(times) < 0.05:
+            times.append(seconds(self.call))
+            self.record(times[-1])
+        self.result["seconds"] = min(self.result["seconds"], *times)
+
+
+def rematch(timings: list[Timing]) -> None:
+    """Time short jobs again in turns, so that a busy spell of the machine cannot fall on one."""
+    if all(timing.call and timing.result["seconds"] < 0.25 for timing in timings):
+        for timing in timings * REMATCH_TURNS:
+            timing.take_turn()
+
+
 def measure(
     benchmark: BenchmarkFixture, job: Job, contestant: Contestant, check: Check, to_beat: float
-) -> dict[str, Any]:
-    """A contestant's best time and what is wrong with its answer."""
+) -> Timing:
     library = pytest.importorskip(contestant.library, reason=f"{contestant.name} is not installed")
 
     def call_on(job: Job) -> Callable[[], Any]:
@@ -146,11 +170,12 @@ def measure(
         estimate = fixed_cost + (time.perf_counter() - start - fixed_cost) * TRIAL_SHARE
         if estimate > FAR_SLOWER * to_beat + 0.2:
             wrong = check(part, contestant.read(answer))
-            return {"seconds": estimate, "estimated": True, "wrong": wrong}
+            return Timing({"seconds": estimate, "estimated": True, "wrong": wrong})
 
     call = call_on(job)
     answer = benchmark.pedantic(call)
     while _deserves_another_round(benchmark.stats.stats.data, to_beat):
         benchmark.stats.update(seconds(call))
     wrong = check(job, contestant.read(answer))
-    return {"seconds": benchmark.stats.stats.min, "estimated": False, "wrong": wrong}
+    result = {"seconds": benchmark.stats.stats.min, "estimated": False, "wrong": wrong}
+    return Timing(result, call, benchmark.stats.update)

@@ -16,8 +16,11 @@ _ABSOLUTE = ("negative_dot", "linear", "rbf", "poly", "sigmoid", "laplacian")
 def _dense(x: np.ndarray, y: np.ndarray, job: Job) -> np.ndarray:
     if getattr(job, "packed", False):
         x, y = np.unpackbits(x, axis=1).view(bool), np.unpackbits(y, axis=1).view(bool)
-        return cdist(x, y, job.metric)
+        return cdist(x, y, job.metric, w=getattr(job, "w", None))
     x, y, gamma = x.astype(np.float64), y.astype(np.float64), 1 / x.shape[1]
+    if getattr(job, "w", None) is not None:
+        power = {"p": job.p} if job.p else {}
+        return cdist(x, y, job.metric.replace("manhattan", "cityblock"), w=job.w, **power)
     match job.metric:
         case "linear":
             return x @ y.T
@@ -53,7 +56,8 @@ def _sparse(x: sparse.csr_matrix, y: sparse.csr_matrix, job: Job) -> np.ndarray:
         return 1 - (x @ y.T).toarray() / np.where(norms, norms, 1)
     p = {"manhattan": 1, "euclidean": 2}[job.metric]
     repeat = np.zeros(y.shape[0], dtype=int)
-    return np.stack([np.ravel(abs(y - row[repeat]).power(p).sum(axis=1)) for row in x]) ** (1 / p)
+    w = np.ones(x.shape[1]) if getattr(job, "w", None) is None else job.w
+    return np.stack([abs(y - row[repeat]).power(p) @ w for row in x]) ** (1 / p)
 
 
 def sample(job: Job) -> tuple[np.ndarray, np.ndarray]:

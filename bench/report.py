@@ -79,6 +79,8 @@ def _ratio_cells(row: Row) -> dict[str, str]:
         "Goal": f"{row['goal']}x" if row["goal"] else "",
         "Reaches": _verdict(row),
     } | results[OURS]["columns"]
+    if limit := results[OURS].get("limit"):
+        cells["Of the limit (goal 90%)"] = f"{limit[0] / results[OURS]['seconds']:.0%} {limit[1]}"
     if sklearn := [name for name in peers if name.partition(",")[0] == "scikit-learn"]:
         cells["To scikit-learn"] = ratio_to_first(sklearn)
     if results[peers[0]]["wrong"]:

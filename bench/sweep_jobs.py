@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from bench import data, reference, test_estimators, test_sets, test_text
+from bench import data, reference, test_estimators, test_text
+from bench import sweep_index as index
 from bench import sweep_peers as peers
-from bench.harness import OURS, THREADS, Check, Contestant, Job
-from bench.set_data import as_lists, near_copies
+from bench import sweep_sets as sets
+from bench.harness import OURS, THREADS, Contestant, Job
 from bench.sweep_rows import (
     DTYPES,
     FLOATS,
+    MOST_COLUMNS,
+    MOST_ROWS,
     MOST_VALUES,
     Dice,
+    Drawn,
     draw_form,
     laid_out,
     plain_rows,
@@ -26,17 +28,9 @@ from bench.test_distances import KERNELS
 METRICS = {"euclidean": 8, "cosine": 5, "manhattan": 3, "negative_dot": 2, "sqeuclidean": 1}
 METRICS |= {"chebyshev": 1, "minkowski": 1, "hamming": 1.5, "jaccard": 1.5, "correlation": 1}
 METRICS |= {"haversine": 0.5}
+WEIGHTED_METRICS = {"euclidean": 4, "manhattan": 2, "sqeuclidean": 1, "minkowski": 1}
 STORAGES = {"dense": 7, "sparse": 2, "mixed": 1}
-MOST_ROWS, MOST_COLUMNS = 10**6, 10**5
 LEAST_COST, MOST_COST = 1e6, 2e7  # roughly, in nanoseconds
-
-
-class Drawn(NamedTuple):
-    name: str
-    case: Job  # what `Contestant.takes` reads
-    load: Callable[[float], Job]  # the job, cut down to about this share of its work
-    contestants: list[Contestant]
-    check: Check
 
 
 def _draw_rows(dice, function, metrics, dtypes, storages, relation, searches):
@@ -68,7 +62,7 @@ def _draw_rows(dice, function, metrics, dtypes, storages, relation, searches):
         ):
             break
     p = dice.pick([1.5, 3, 4]) if metric == "minkowski" else None
-    case = Job(metric=metric, p=p, k=k, dtype=form.dtype, width=form.width, n_checked=2)
+    case = Job(metric=metric, p=p, w=None, k=k, dtype=form.dtype, width=form.width, n_checked=2)
     vars(case).update(packed=form.packed, sparse=form.sparse)
     vars(case).update(fits_dense=fits_dense, searches=searches)
 
@@ -115,10 +109,36 @@ def rows_job(contestants, check, *, metrics=METRICS, relations=None, searches=Fa
         relation = dice.pick(relations or {"two inputs": 4, "one input": 1})
         dtypes, storages = options.get("dtypes", DTYPES), options.get("storages", STORAGES)
         name, case, load = _draw_rows(dice, function, metrics, dtypes, storages, relation, searches)
+        load = partial(options["amend"], load) if "amend" in options else load
         load = _with_radius(load) if options.get("by_radius") else load
         return Drawn(name, case, load, contestants, lambda job, answer: check(job.plain, answer))
 
     return draw
+
+
+def weighted_job(contestants, check, metrics=WEIGHTED_METRICS, **options):
+    """The same with column weights, some of them 0."""
+
+    def weigh(load, share):
+        job = load(share)
+        job.w = job.plain.w = np.cos(np.arange(job.width)).clip(-0.9) + 0.9
+        return job
+
+    return rows_job(peers.weighing(contestants), check, metrics=metrics, amend=weigh, **options)
+
+
+def index_job(contestants, share_kept=1.0):
+    """The answer is that for the rows of Y that are `kept`, by their positions among those."""
+
+    def keep_some(load, share):
+        job = load(share)
+        job.kept = np.random.default_rng(0).random(len(job.plain.Y)) < share_kept
+        job.kept[0] = True
+        job.plain.Y = job.plain.Y[job.kept]
+        job.k = job.plain.k = min(job.k, len(job.plain.Y))
+        return job
+
+    return rows_job(contestants, _NEAREST, amend=keep_some, **_INDEXED)
 
 
 def _with_targets(load, function):
@@ -153,7 +173,7 @@ def estimator_job(use, check, read=lambda answer: answer, relation="two inputs",
 
     def draw(dice, function):
         drawn = draw_rows(dice, function)
-        return drawn._replace(load=_with_targets(drawn.load, function))
+        return drawn._replace(load=_with_targets(drawn.load, function.partition(".")[0]))
 
     return draw
 
@@ -203,96 +223,14 @@ def _choosing_job(dice, function):
     return Drawn(name, job, lambda share: job, contestants, test_estimators.check_scores)
 
 
-def _draw_sets(dice, most_members):
-    while True:
-        n_sets, size = dice.size(2, MOST_ROWS), dice.size(1, MOST_COLUMNS)
-        if most_members / 20 < n_sets * (size + 30) < most_members:
-            break
-    name = f"{n_sets:,} sets of {size:,}"
-    return name, lambda share: near_copies(2 + int(n_sets * share), size)
-
-
-def _sketch_job(dice, function):
-    tokens = dice.chance(0.3)
-    name, sets = _draw_sets(dice, 3e5 if tokens else 2e6)
-
-    def load(share):
-        X = sets(share)
-        return Job(X=[list(map(str, row)) for row in as_lists(X)] if tokens else X, tokens=tokens)
-
-    contestants = test_sets.SKETCHERS.copy()
-    if function == "MinHasher":
-        contestants[0] = Contestant(
-            OURS, "simkern.preprocessing", lambda lib, job: lib.MinHasher().fit_transform(job.X)
-        )
-    name = f"{function}, {name}{', strings' * tokens}"
-    return Drawn(name, Job(tokens=tokens), load, contestants, test_sets.check_signatures)
-
-
-def _our_lsh_index(simkern, job):
-    index = simkern.LSHIndex(job.threshold, recall=job.recall)
-    index.add(job.X)
-    return partial(index.query, job.X)
-
-
-def _fast_sketch_index(library, job):
-    sketch = partial(test_sets.fast_sketch, library, test_sets.flat(library, job), 16 * 4)
-    index = library.LSH(16 * 4, 16, num_threads=THREADS)
-    index.insert(sketch())
-    return lambda: index.query(sketch(), format="csr")
-
-
-_LSH_QUERIES = [
-    replace(contestant, prepare=build, run=lambda library, query: query())
-    for contestant, build in [
-        (test_sets.ours(0.99), _our_lsh_index),
-        (test_sets.fast_sketch_candidates(16, 4), _fast_sketch_index),
-    ]
-]
-
-
-def _join_job(dice, function):
-    name, sets = _draw_sets(dice, 5e5)
-    is_exact = function == "similar_pairs" and dice.chance(0.3)
-    case = Job(threshold=dice.pick([0.5, 0.7, 0.9]), recall=1) if is_exact else None
-    case = case or Job(**test_sets.LSH_OPTIONS)
-    joiners = test_sets.EXACT_JOINERS if is_exact else test_sets.LSH_JOINERS
-    contestants = joiners if function == "similar_pairs" else _LSH_QUERIES
-    return Drawn(
-        f"{function}, {name}, at {case.threshold}, recall {case.recall}",
-        case,
-        lambda share: Job(**vars(case), X=sets(share)),
-        contestants,
-        test_sets.check_pairs,
-    )
-
-
-def text_job(contestants, check, corpora, most_characters):
-    def draw(dice, function):
-        corpus, n_characters = dice.pick(corpora), dice.size(most_characters // 30, most_characters)
-        texts = data.texts(corpus)
-        n_texts = 2 + int(np.searchsorted(np.cumsum(list(map(len, texts))), n_characters))
-        case = Job(k=dice.pick([1, 10]), choices=None, scoring="tfidf")
-
-        def load(share):
-            some = texts[: 20 + int(n_texts * share)]
-            return Job(**vars(case), X=some + some[:5])
-
-        return Drawn(f"{function}, {n_texts:,} of {corpus}", case, load, contestants, check)
-
-    return draw
-
-
-def _check_first_scores(job, scores):
-    expected = test_text.tfidf_scores(test_text.tfidf_index(None, job), job.X[:3])
-    return None if np.allclose(scores(job.X[:3]), expected, atol=1e-5) else "other scores"
-
-
 _predict = _calling("predict")
 _NEAREST, _WITHIN = reference.check_neighbors, reference.check_radius
 _ONE = {"relation": "one input"}
+_INDEXED = {"searches": True, "relations": ["two inputs"], "storages": ["dense"]}
+_INDEXED["metrics"] = ["euclidean", "cosine", "manhattan", "negative_dot"]
 # How often each function is drawn, and how its jobs are.
-FUNCTIONS: dict[str, tuple[float, Callable[[Dice, str], Drawn]]] = {
+Table = dict[str, tuple[float, Callable[[Dice, str], Drawn]]]
+USUAL: Table = {
     "pairwise_distances": (20, rows_job(peers.MATRIX, reference.check_matrix)),
     "pairwise_kernels": (6, rows_job(peers.MATRIX, reference.check_matrix, metrics=KERNELS)),
     "pdist": (6, rows_job(peers.CONDENSED, reference.check_matrix, relations=["one input"])),
@@ -302,10 +240,7 @@ FUNCTIONS: dict[str, tuple[float, Callable[[Dice, str], Drawn]]] = {
     )),
     "knn": (24, rows_job(peers.NEAREST, _NEAREST, searches=True)),
     "radius_neighbors": (8, rows_job(peers.WITHIN, _WITHIN, searches=True, by_radius=True)),
-    "Index.search": (8, rows_job(
-        peers.INDEX, _NEAREST, searches=True, relations=["two inputs"], storages=["dense"],
-        metrics=["euclidean", "cosine", "manhattan", "negative_dot"],
-    )),
+    "Index.search": (8, rows_job(index.NEAREST, _NEAREST, **_INDEXED)),
     "NearestNeighbors": (1, estimator_job(
         _calling("kneighbors"), _NEAREST, lambda found: (None, found[1])
     )),
@@ -321,23 +256,70 @@ FUNCTIONS: dict[str, tuple[float, Callable[[Dice, str], Drawn]]] = {
     "radius_neighbors_graph": (1, estimator_job(_graph, _WITHIN, _Lists, by_radius=True, **_ONE)),
     "KNeighborsClassifierCV": (0.1, _choosing_job),
     "KNeighborsRegressorCV": (0.1, _choosing_job),
-    "minhash": (2.5, _sketch_job),
-    "MinHasher": (0.5, _sketch_job),
-    "similar_pairs": (2, _join_job),
-    "LSHIndex.query": (1, _join_job),
-    "find_duplicates": (0.7, text_job(
+    "minhash": (2.5, sets.sketch_job),
+    "MinHasher": (0.5, sets.sketch_job),
+    "similar_pairs": (2, sets.join_job),
+    "LSHIndex.query": (1, sets.join_job),
+    "find_duplicates": (0.7, sets.text_job(
         test_text.DEDUPLICATORS, test_text.check_duplicates, ["reuters", "verses"], 2_000_000
     )),
-    "match": (0.7, text_job(
+    "match": (0.7, sets.text_job(
         test_text.MATCHERS, test_text.check_matches, ["companies", "cities"], 100_000
     )),
-    "TextIndex": (0.7, text_job(
-        test_text.BUILDERS, _check_first_scores, ["reuters", "verses"], 1_000_000
+    "TextIndex": (0.7, sets.text_job(
+        test_text.BUILDERS, sets.check_first_scores, ["reuters", "verses"], 1_000_000
     )),
 }  # fmt: skip
+OTHERS: Table = {
+    "pairwise_distances with w": (3, weighted_job(
+        peers.MATRIX, reference.check_matrix, WEIGHTED_METRICS | {"hamming": 1}
+    )),
+    "pdist with w": (1, weighted_job(
+        peers.CONDENSED, reference.check_matrix, relations=["one input"]
+    )),
+    "paired_distances with w": (1, weighted_job(
+        peers.PAIRED, reference.check_paired, relations=["paired"]
+    )),
+    "knn with w": (3, weighted_job(peers.NEAREST, _NEAREST, searches=True)),
+    "radius_neighbors with w": (1, weighted_job(
+        peers.WITHIN, _WITHIN, searches=True, by_radius=True
+    )),
+    "pairwise_kernels": (3, rows_job(
+        peers.SIMILARITIES, reference.check_matrix, metrics=["cosine", "jaccard"]
+    )),
+    "Index.search_radius": (3, rows_job(
+        index.WITHIN, _WITHIN, by_radius=True, **_INDEXED | {"metrics": peers.SPARSE_METRICS}
+    )),
+    "Index.search, 1% allowed": (1.5, index_job(index.ALLOWING, 0.01)),
+    "Index.search, 50% allowed": (1.5, index_job(index.ALLOWING, 0.5)),
+    "Index.add and search": (2, index_job(index.ADDING)),
+    "Index.remove and search": (2, index_job(index.REMOVING, 0.9)),
+    "Index.save, load and search": (1, index_job(index.SAVING)),
+    "NearestNeighbors.radius_neighbors": (1, estimator_job(
+        _calling("radius_neighbors"), _WITHIN, lambda found: found[1], by_radius=True
+    )),
+    "similar_pairs": (3, sets.cross_join_job),
+    "LSHIndex.add": (1, sets.lsh_change_job),
+    "LSHIndex.remove": (1, sets.lsh_change_job),
+    "shingles": (1, sets.text_job(
+        sets.SHINGLERS, sets.check_shingles, ["reuters", "verses", "companies"], 5_000_000,
+        size=[1, 3, 5], unit=["word", "char"],
+    )),
+    "TextIndex.search": (1, sets.text_job(
+        sets.SEARCHERS, sets.check_best_scores, ["reuters", "verses"], 4_000_000,
+        n_words=[1, 3, 30], texts_per_query=[1, 10],
+    )),
+    "TextIndex.add and remove": (0.5, sets.text_job(
+        sets.CHANGERS, sets.check_first_scores, ["reuters", "verses"], 1_000_000
+    )),
+    "find_reuse": (0.5, sets.reuse_job),
+    "pagerank": (1, sets.pagerank_job),
+}  # fmt: skip
+N_USUAL, N_OTHERS = 100, 30  # jobs of each seed
 
 
 def draw(seed: int, number: int) -> Drawn:
     dice = Dice(seed, number)
-    function = dice.pick({name: weight for name, (weight, _) in FUNCTIONS.items()})
-    return FUNCTIONS[function][1](dice, function)
+    table = USUAL if number < N_USUAL else OTHERS
+    function = dice.pick({name: weight for name, (weight, _) in table.items()})
+    return table[function][1](dice, function)

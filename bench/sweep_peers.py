@@ -22,16 +22,16 @@ _NEED_C_ORDER = ("NumKong", "usearch", "pykdtree")
 SPARSE_METRICS = ("euclidean", "manhattan", "cosine")
 
 
-def _changed(job, **changes):
+def changed(job, **changes):
     return Job(**vars(job) | changes)
 
 
 def _converted(job, convert, **changes):
     X = convert(job.X)
-    return _changed(job, X=X, Y=X if job.Y is job.X else convert(job.Y), **changes)
+    return changed(job, X=X, Y=X if job.Y is job.X else convert(job.Y), **changes)
 
 
-def _float_dtype(case):
+def float_dtype(case):
     """The narrowest in which a peer can give what simkern does."""
     narrow = case.dtype in ("float16", "float32") or (case.searches and case.dtype != "float64")
     return "float32" if narrow else "float64"
@@ -42,12 +42,12 @@ def expanding(contestant):
     order = "C" if contestant.name in _NEED_C_ORDER else None
 
     def expand(job):
-        dtype = {"hamming": None, "jaccard": "bool"}.get(job.metric, _float_dtype(job))
+        dtype = {"hamming": None, "jaccard": "bool"}.get(job.metric, float_dtype(job))
         convert = partial(as_array, packed=job.packed, dtype=dtype, order=order)
         return _converted(job, convert, packed=False, sparse=False)
 
     def takes(case):
-        plain = _changed(case, packed=False, sparse=False, dtype=_float_dtype(case))
+        plain = changed(case, packed=False, sparse=False, dtype=float_dtype(case))
         return case.fits_dense and contestant.takes(plain)
 
     return replace(contestant, run=lambda lib, job: contestant.run(lib, expand(job)), takes=takes)
@@ -59,7 +59,7 @@ def on_csr(contestant):
     def convert(rows, job):
         from sklearn.preprocessing import normalize
 
-        rows = sparse.csr_matrix(rows, dtype=_float_dtype(job))
+        rows = sparse.csr_matrix(rows, dtype=float_dtype(job))
         return normalize(rows) if job.metric == "cosine" else rows
 
     return replace(
@@ -72,6 +72,36 @@ def on_csr(contestant):
 
 def as_stored(contestant, takes):
     return replace(contestant, name=f"{contestant.name}, as stored", takes=takes)
+
+
+def _scaling(contestant):
+    """A contestant without weights, for a p-norm: it scales the columns."""
+
+    def scale(rows, job):
+        p = job.p or {"manhattan": 1}.get(job.metric, 2)
+        factors = (job.w ** (1 / p)).astype(float_dtype(job))
+        if not sparse.issparse(rows):
+            return np.multiply(rows, factors, dtype=factors.dtype)
+        rows = rows.tocsr()
+        values = np.multiply(rows.data, factors[rows.indices], dtype=factors.dtype)
+        return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+
+    return replace(
+        contestant,
+        run=lambda lib, job: contestant.run(lib, _converted(job, partial(scale, job=job))),
+        takes=lambda case: case.metric != "hamming" and contestant.takes(case),
+    )
+
+
+def weighing(contestants):
+    ours, *others = contestants
+    hamming = Contestant(
+        "SciPy",
+        "scipy.spatial.distance",
+        lambda distance, job: distance.cdist(job.X, job.Y, "hamming", w=job.w),
+        takes=among("hamming"),
+    )
+    return [ours, *map(_scaling, others), expanding(hamming)]
 
 
 def named(contestants, name):
@@ -90,7 +120,7 @@ def _matrix(simkern, job):
     X, Y = rows_of(simkern, job)
     if job.metric in test_distances.KERNELS:
         return simkern.pairwise_kernels(X, Y, job.metric)
-    return simkern.pairwise_distances(X, Y, job.metric, p=job.p)
+    return simkern.pairwise_distances(X, Y, job.metric, p=job.p, w=job.w)
 
 
 _MATRIX_PEERS = [
@@ -104,6 +134,43 @@ _MATRIX_PEERS = [
 MATRIX = [Contestant(OURS, "simkern", _matrix), *_MATRIX_PEERS]
 
 
+def _complement(matrix):
+    matrix = np.asarray(matrix)
+    return np.subtract(1, matrix, out=matrix)
+
+
+def _jaccard_kernel(contestant):
+    return replace(
+        contestant,
+        run=lambda lib, job: _complement(contestant.run(lib, job)),
+        takes=lambda case: case.metric == "jaccard" and contestant.takes(case),
+    )
+
+
+def _numpy_cosines(np, job):
+    X = unit(job.X, "cosine")
+    return X @ (X if job.Y is job.X else unit(job.Y, "cosine")).T
+
+
+# They are checked as distances.
+SIMILARITIES = [
+    replace(contestant, read=_complement)
+    for contestant in [
+        Contestant(
+            OURS, "simkern", lambda lib, job: lib.pairwise_kernels(*rows_of(lib, job), job.metric)
+        ),
+        expanding(Contestant("NumPy", "numpy", _numpy_cosines, takes=among("cosine"))),
+        Contestant(
+            "scikit-learn",
+            "sklearn.metrics.pairwise",
+            lambda lib, job: lib.cosine_similarity(job.X, job.Y),
+            takes=among("cosine"),
+        ),
+        *map(_jaccard_kernel, _MATRIX_PEERS),
+    ]
+]
+
+
 def _scipy_pdist(distance, job):
     return distance.pdist(job.X, test_distances.scipy_name(job), **test_distances.power(job))
 
@@ -112,7 +179,7 @@ CONDENSED = [
     Contestant(
         OURS,
         "simkern",
-        lambda lib, job: lib.pdist(rows_of(lib, job)[0], job.metric, p=job.p),
+        lambda lib, job: lib.pdist(rows_of(lib, job)[0], job.metric, p=job.p, w=job.w),
         read=squareform,
     ),
     *(contestant for contestant in _MATRIX_PEERS if contestant.name != "SciPy"),
@@ -153,7 +220,7 @@ PAIRED = [
     Contestant(
         OURS,
         "simkern",
-        lambda lib, job: lib.paired_distances(*rows_of(lib, job), job.metric, p=job.p),
+        lambda lib, job: lib.paired_distances(*rows_of(lib, job), job.metric, p=job.p, w=job.w),
     ),
     expanding(Contestant("NumPy", "numpy", _numpy_paired)),
     expanding(
@@ -187,7 +254,12 @@ NEAREST = [
         OURS,
         "simkern",
         lambda lib, job: lib.knn(
-            *rows_of(lib, job), k=job.k, metric=job.metric, p=job.p, include_self=job.Y is job.X
+            *rows_of(lib, job),
+            k=job.k,
+            metric=job.metric,
+            p=job.p,
+            w=job.w,
+            include_self=job.Y is job.X,
         ),
     ),
     *map(
@@ -212,7 +284,7 @@ NEAREST = [
 ]
 
 
-def _lists(found):
+def as_lists(found):
     return np.split(found.indices, found.offsets[1:-1])
 
 
@@ -236,9 +308,10 @@ WITHIN = [
             radius=job.radius,
             metric=job.metric,
             p=job.p,
+            w=job.w,
             include_self=job.Y is job.X,
         ),
-        read=_lists,
+        read=as_lists,
     ),
     *map(
         expanding,
@@ -258,37 +331,4 @@ WITHIN = [
         ],
     ),
     on_csr(_SKLEARN_RADIUS),
-]
-
-
-def _index_peer(name, library, build, search, **options):
-    """Y is converted and indexed before the time starts, and X within it."""
-
-    def prepare(library, job):
-        return build(library, _changed(job, Y=as_array(job.Y, False, _float_dtype(job)))), job
-
-    def run(library, built):
-        index, job = built
-        return search(library, index, as_array(job.X, False, _float_dtype(job)), job)
-
-    return peer(name, library, run, prepare=prepare, **options)
-
-
-def _faiss_search(faiss, index, X, job):
-    return index.search(search_peers.faiss_rows(faiss, X, job.metric), job.k)[1]
-
-
-def _numpy_search(np, index, X, job):
-    return search_peers.numpy_query(index, unit(X, job.metric), job.k)
-
-
-INDEX = [
-    Contestant(
-        OURS,
-        "simkern",
-        lambda lib, search: search(),
-        prepare=lambda lib, job: partial(lib.Index(job.Y, job.metric).search, job.X, job.k),
-    ),
-    _index_peer("faiss", "faiss", search_peers.faiss_index, _faiss_search),
-    _index_peer("NumPy", "numpy", search_peers.numpy_index, _numpy_search, takes=among(*PRODUCTS)),
 ]

@@ -1,4 +1,4 @@
-"""Random rows for the sweep: their shape, dtype and layout, and the forms that peers need."""
+"""What the sweep draws with, and its random rows: their shape, dtype and layout."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from bench import data
+from bench.harness import Check, Contestant, Job
 
+MOST_ROWS, MOST_COLUMNS = 10**6, 10**5
 MOST_VALUES = 2**23  # stored in X and Y together, or in a result
 DTYPES = {"float32": 10, "float64": 8, "float16": 1, "uint8": 2, "int8": 1, "int16": 1}
 DTYPES |= {"int32": 1, "int64": 2, "bool": 1}
@@ -45,6 +47,14 @@ class Dice:
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
+
+
+class Drawn(NamedTuple):
+    name: str
+    case: Job  # what `Contestant.takes` reads
+    load: Callable[[float], Job]  # the job, cut down to about this share of its work
+    contestants: list[Contestant]
+    check: Check
 
 
 class Form(NamedTuple):

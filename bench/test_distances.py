@@ -193,7 +193,7 @@ def faiss_pairwise(faiss, job):
 
 def torch_cdist(torch, job):
     X, Y = torch.from_numpy(job.X), torch.from_numpy(job.Y)
-    if not X.is_floating_point():
+    if X.dtype not in (torch.float32, torch.float64):
         X, Y = X.float(), Y.float()
     result = torch.cdist(X, Y, job.p or ORDERS[job.metric])
     return result.div_(X.shape[1]) if job.metric == "hamming" else result
@@ -271,8 +271,7 @@ SYMMETRIC_CONTESTANTS = [
 def test_matrix(race, case, contestant):
     result = race(case, contestant, check_matrix)
     if contestant.name == OURS and case.metric in PRODUCTS and not case.sparse:
-        least, limit = limits.least_time(job_of(case).X, job_of(case).Y)
-        result["columns"]["Of the limit (goal 90%)"] = f"{least / result['seconds']:.0%} {limit}"
+        result["limit"] = limits.least_time(job_of(case).X, job_of(case).Y)
 
 
 @races(SYMMETRIC_CASES, SYMMETRIC_CONTESTANTS)

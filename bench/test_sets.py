@@ -50,7 +50,9 @@ SKETCHES = [
     *cases("MinHash, small sets and strings", 1.3, 2, random_sets((200_000, 10)), tokens=False),
     *cases(
         "MinHash, small sets and strings", 1.3, 2,
-        {f"words of {name}": partial(words, name.lower()) for name in ("Reuters", "verses")},
+        {f"words of {name}": partial(words, name.lower()) for name in ("Reuters", "verses")}
+        | {"words of companies": partial(words, "companies")}
+        | {"first 10 words of Reuters": lambda: [row[:10] for row in words("reuters")]},
         tokens=True,
     ),
 ]  # fmt: skip

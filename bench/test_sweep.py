@@ -1,16 +1,18 @@
 """Random jobs over the public functions and estimators, to find the slow corners.
 
-``--sweep 7`` runs the hundred jobs of seed 7, and ``--sweep 7.12,8.40`` those two alone.
+``--sweep 7`` runs the 130 jobs of seed 7, and ``--sweep 7.12,8.40`` those two alone.
 """
 
 import importlib
 import importlib.util
+import re
 from functools import cache, partial
 
 from bench.harness import FAR_SLOWER, OURS, seconds, wait_for_idle_threads
-from bench.sweep_jobs import draw
+from bench.sweep_jobs import N_OTHERS, N_USUAL, OTHERS, USUAL, draw
 
-N_JOBS = 100
+N_JOBS = N_USUAL + N_OTHERS
+WITHOUT_A_PEER = {"__version__", "info", "PackedBits", "track_memes"}
 TRIAL_SHARES = (1 / 64, 1 / 8)
 MOST_ROUNDS, MOST_SECONDS = 9, 0.025  # for each contestant
 
@@ -21,7 +23,14 @@ def pytest_generate_tests(metafunc):
     names = []
     for name in metafunc.config.getoption("sweep").split(","):
         names += [name] if "." in name else [f"{name}.{number}" for number in range(N_JOBS)]
-    metafunc.parametrize("job_id", names)
+    if "job_id" in metafunc.fixturenames:
+        metafunc.parametrize("job_id", names)
+
+
+def test_every_public_name_is_drawn():
+    modules = ["simkern", "simkern.neighbors", "simkern.preprocessing", "simkern.text"]
+    public = {name for module in modules for name in importlib.import_module(module).__all__}
+    assert {re.match(r"\w+", name)[0] for name in USUAL | OTHERS} == public - WITHOUT_A_PEER
 
 
 def call_of(contestant, job):

@@ -48,6 +48,7 @@ CASES = [
         "similar_pairs", threshold=0.8, recall=0.99),
     job("find_duplicates, Reuters", lambda: {"X": data.texts("reuters")}, "find_duplicates",
         "simkern.text"),
+    job("TextIndex, Reuters", lambda: {"X": data.texts("reuters")}, "TextIndex", "simkern.text"),
 ]  # fmt: skip
 
 
