@@ -17,13 +17,13 @@ from tests.oracle import Oracle, assert_identical
 OPTIONS = {"n_threads": None, "progress": False}
 
 
-def check_bounds(X, Y, options, method, each_isa):
+def check_bounds(X, Y, options, method, each_isa, n_queries=None):
     distances, positions = ranking = knn(X, Y, k=Y.shape[0], **options)
     Oracle(X, Y, **options).check_neighbors(ranking, Y.shape[0])
     x, y = as_row_pair(X, Y, None)
     for _ in each_isa():
         metric = as_metric(options["metric"], options.get("p"), options.get("w"), y.n_columns)
-        corpus = Corpus(metric, y, len(x))
+        corpus = Corpus(metric, y, n_queries or len(x))
         corpus.method = method
         for k in (1, 5, 40):
             found = merge_nearest(nearest(corpus, x, k, **OPTIONS), len(x), k)

@@ -318,6 +318,27 @@ def test_products_of_the_largest_codes_do_not_saturate(rng, each_isa, metric):
     check_bounds(X, Y, metric, "bytes", each_isa)
 
 
+@over_metrics("euclidean", "cosine", "negative_dot")
+@over("width", [13, 32, 33, 100, 257])
+@over("method", ["bytes", "projections"])
+def test_runs_of_parallel_codes_do_not_wrap(rng, each_isa, metric, width, method):
+    """It also adds sixteen products in 16 bits, which come to most for parallel rows."""
+    signs = np.vstack([rng.choice([-1.0, 1.0], (130, width)), np.ones((5, width))])
+    rows = signs * (1 + 0.02 * rng.random(signs.shape))
+    Y = np.vstack([rows, -rows])
+    check_bounds(Y[-12:] * 1.01, Y, metric, method, each_isa)
+
+
+@over_metrics("jaccard", "hamming")
+@over("shape", [(700, 300), (4500, 256), (1100, 2047)])
+@over("density", [0.02, 0.5])
+def test_slices_of_bits(rng, each_isa, metric, shape, density):
+    X, Y = (rng.random((n, shape[1])) < density for n in (9, shape[0]))
+    X[0] = Y[0] = Y[-1] = True  # more than a byte can count
+    X[1] = Y[1] = False
+    check_bounds(X, Y, metric, "bits", each_isa, n_queries=1000)
+
+
 @over_metrics("euclidean", "manhattan", "cosine", "correlation", "negative_dot", "jaccard", "p=1.5")
 @over("form", {"dense": np.asarray, "sparse": sparse.csr_array})
 def test_a_radius_search_among_the_rows_takes_each_pair_once(rng, metric, form):

@@ -6,11 +6,12 @@ the bound rests on the norm of the rounded basis alone, which is computed afterw
 
 cimport numpy as cnp
 from libc.math cimport sqrt
+from libc.stdint cimport uint32_t
 
-from simkern._engine.dispatch cimport float_kernels, integer_kernels
+from simkern._engine.dispatch cimport count_starts, float_kernels, integer_kernels
 from simkern._engine.memory cimport round_up
 from simkern._engine.sample cimport sample_rows
-from simkern._kernels.tables cimport PRODUCT, FloatKernels, Terms
+from simkern._kernels.tables cimport PRODUCT, FloatKernels, IntegerKernels, Terms
 
 from simkern._engine.matrix import fill_matrix
 
@@ -126,14 +127,18 @@ cdef void orthonormalise(cnp.ndarray rows) noexcept:
 
 cdef Basis round_directions(cnp.ndarray directions, n_threads):
     cdef Basis basis = Basis.__new__(Basis)
-    cdef Py_ssize_t width = directions.shape[1], n_words = round_up(width, 4) // 4
-    codes = np.zeros((len(directions), 4 * n_words), np.int8)
+    cdef const IntegerKernels* kernels = integer_kernels()
+    cdef Py_ssize_t i, width = directions.shape[1], n_words = round_up(width, 4) // 4
+    cdef Py_ssize_t n_starts = count_starts(kernels, n_words), stride = n_starts + n_words
+    codes = np.zeros((len(directions), 4 * stride), np.int8)[:, 4 * n_starts:]
     codes[:, :width] = np.rint(
-        directions * (integer_kernels().largest_signed_byte / np.abs(directions).max())
+        directions * (kernels.largest_signed_byte / np.abs(directions).max())
     )
     sums = codes.sum(axis=1, dtype=np.int32)
     basis.arrays, basis.sums = (codes, sums), <const int32_t*>cnp.PyArray_DATA(sums)
-    basis.words = Block(cnp.PyArray_DATA(codes), n_words, len(codes), n_words)
+    basis.words = Block(cnp.PyArray_DATA(codes), stride, len(codes), n_words)
+    for i in range(len(codes)):
+        kernels.write_starts(<uint32_t*>basis.words.values + i * stride, n_words)
     basis.gain = (1 - 1e-6) / spectral_norm(codes.astype(np.float64), n_threads)
     return basis
 

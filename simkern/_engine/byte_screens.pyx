@@ -11,7 +11,7 @@ from libc.stdint cimport INT64_MAX, uint32_t
 
 from simkern._engine.codes cimport code_pair_cost, make_encoder
 from simkern._engine.collector cimport Slot, admits, hope_for_the_best, narrow_to_whole_totals
-from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.dispatch cimport count_starts, float_kernels, tile_bias
 from simkern._engine.memory cimport round_up
 from simkern._engine.metric cimport Metric
 from simkern._engine.ordering cimport Candidate, insert
@@ -42,15 +42,18 @@ cdef class ByteScreen(PanelScreen):
         return 0
 
     cdef int equip(self, Worker* worker) except -1:
-        cdef Py_ssize_t n_words = self.codes.n_words, stride = n_words
-        if self.codes.projected is not None:
-            stride = round_up(n_words, self.kernels.n_lanes)
+        cdef Py_ssize_t n_words = self.codes.n_words
+        cdef Py_ssize_t n_starts = count_starts(self.codes.kernels, n_words)
+        cdef Py_ssize_t stride = n_starts + round_up(
+            n_words, 1 if self.codes.projected is None else self.kernels.n_lanes
+        )
+        cdef uint32_t* words = <uint32_t*>self.arena.zeros(4 * stride * self.x_block)
         worker.encoder = self.encoder.new_state()
-        worker.seed_sums = <int32_t*>self.arena.take(
+        worker.sums = <int32_t*>self.arena.take(
             4 * self.kernels.tile_rows * (self.lead + self.y_block)
         )
         worker.panel = <uint32_t*>self.arena.take(4 * n_words * MAX_PANEL_ROWS)
-        worker.job.x = Block(self.arena.zeros(4 * stride * self.x_block), stride, 0, n_words)
+        worker.job.x = Block(words + n_starts, stride, 0, n_words)
         return 0
 
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
@@ -70,7 +73,9 @@ cdef class ByteScreen(PanelScreen):
         cdef Py_ssize_t first = queries.start - worker.rows.start
         cdef uint32_t* words = <uint32_t*>worker.job.x.values + first * stride
         cdef Block panel = Block(worker.panel, self.kernels.panel_rows, n_words, queries.count)
-        cdef int bias = self.codes.kernels.byte_bias
+        cdef const IntegerKernels* kernels = self.codes.kernels
+        # Beside projections, the whole codes are multiplied pair by pair rather than in the tile.
+        cdef int bias = tile_bias(kernels) if self.codes.projected is None else kernels.byte_bias
         cdef Query* query
         self.kernels.transpose(&panel, words, stride)
         for i in range(queries.count):
@@ -82,8 +87,10 @@ cdef class ByteScreen(PanelScreen):
             query.code_norm = sqrt(query.row.code_length) * (1 + self.codes.precision)
             # A sum is at most 255 times the 1-norm of the codes, and is rounded four times.
             query.fuzz = 510 * FLT_EPSILON * sqrt(4 * n_words) * query.code_norm / query.row.scale
-            for k in range(n_words if self.step == BYTE_PRODUCTS else 0):
-                words[i * stride + k] ^= 0x01010101U * bias  # to signed bytes
+            if self.step == BYTE_PRODUCTS:
+                for k in range(n_words):
+                    words[i * stride + k] ^= 0x01010101U * kernels.byte_bias  # to signed bytes
+                kernels.write_starts(words + i * stride, n_words)
 
     cdef void seed(self, Worker* worker, Collector collector, Span strip, Span rows) noexcept nogil:
         """Limits that start infinite let hundreds of rows through before they bite. Looking at
@@ -93,9 +100,9 @@ cdef class ByteScreen(PanelScreen):
             collector.mirror
         ):
             return
-        worker.job.known = Block(worker.seed_sums, stride, strip.count, stride)
+        worker.job.known = Block(worker.sums, stride, strip.count, stride)
         self.sum_rows(worker, strip, rows, worker.job.known)
-        worker.job.known.values = worker.seed_sums - strip.start * stride - rows.start
+        worker.job.known.values = worker.sums - strip.start * stride - rows.start
         rows.count -= rows.count % MAX_PANEL_ROWS
         for i in range(strip.start, strip.start + strip.count):
             self.seed_slot(worker, collector, i, rows)

@@ -1,4 +1,4 @@
-from simkern._engine.codes cimport Codes, Panels
+from simkern._engine.codes cimport Codes
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
 
@@ -11,4 +11,3 @@ cdef enum Projection:
 
 
 cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads)
-cdef Panels build_bit_panels(Rows y, n_threads)

@@ -1,4 +1,4 @@
-"""Builds Y's panels of bytes or bits.
+"""Builds Y's panels of bytes.
 
 Rows are rounded in a *frame*: less a centre and times a gain, both from a sample, so that typical
 rows have a length near 1 wherever the data lie. For Manhattan the gain sets one grid for all.
@@ -16,11 +16,9 @@ from simkern._engine.codes cimport (
 )
 from simkern._engine.memory cimport Arena, ceil_div, round_up
 from simkern._engine.metric cimport UNIT
-from simkern._engine.packer cimport Packer, Packing, make_packer
 from simkern._engine.rows cimport span_of
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._engine.words cimport Words, as_bits
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -163,7 +161,7 @@ cdef Codes new_codes(Metric metric, Rows y, Sample sample, Py_ssize_t width):
     codes.metric = metric
     # The kernel's sums, and 32 roundings.
     codes.precision = (48 + metric.n_columns / 128.0) * FLT_EPSILON
-    codes.allocate(y.view.n_rows, ceil_div(width, 4))
+    codes.allocate(y.view.n_rows, ceil_div(width, 4), MAX_PANEL_ROWS)
     choose_frame(codes, y, sample)
     codes.errors = codes.new_column(y.view.n_rows)
     if metric.terms.step != ABSOLUTE_DIFFERENCE:
@@ -223,32 +221,3 @@ cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads):
                 codes.projected.error_per_scale, builder.projected_error_per_scale
             )
     return codes
-
-
-cdef class BuildBitPanels(Job):
-    cdef Panels panels
-    cdef Words bits
-    cdef Packer packer
-
-    cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t j, n_words = self.panels.n_words
-        cdef Packing packing  # words are read in place, so it holds nothing but its rows
-        packing.rows = span_of(task, 1024, self.packer.rows.view.n_rows)
-        self.packer.fill_panels(
-            &packing, Span(0, n_words), self.panels.words + packing.rows.start * n_words
-        )
-        for j in range(packing.rows.start, packing.rows.start + packing.rows.count):
-            self.panels.terms[j] = self.bits.terms[j]
-        return OK
-
-
-cdef Panels build_bit_panels(Rows y, n_threads):
-    """Panels whose terms count each row's members."""
-    cdef BuildBitPanels job = BuildBitPanels.__new__(BuildBitPanels)
-    job.panels, job.bits = Panels.__new__(Panels), as_bits(y, n_threads)
-    job.panels.allocate(y.view.n_rows, job.bits.rows.view.n_columns)
-    job.packer = make_packer(job.bits.rows, job.panels.floats, job.panels.n_words)
-    job.n_tasks = ceil_div(y.view.n_rows, 1024)
-    job.n_workers = count_workers(n_threads, 0.5 * y.view.n_rows * job.panels.n_words)
-    job.run()
-    return job.panels

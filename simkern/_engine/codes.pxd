@@ -29,7 +29,7 @@ cdef class Panels:
     cdef uint32_t* words
     cdef float* terms
 
-    cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words) except -1
+    cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words, Py_ssize_t multiple) except -1
     cdef float* new_column(self, Py_ssize_t n_rows) except NULL
 
 

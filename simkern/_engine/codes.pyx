@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, sqrt
 from libc.string cimport memset
 
 from simkern._engine.basis cimport count_directions
-from simkern._engine.dispatch cimport float_kernels, integer_kernels
+from simkern._engine.dispatch cimport float_kernels, integer_kernels, tile_bias
 from simkern._engine.loader cimport make_loader
 from simkern._engine.memory cimport round_up
 from simkern._engine.packer cimport make_packer
@@ -19,13 +19,13 @@ cdef Rounded WILD = Rounded(1, INFINITY, NAN, 0, 0)
 
 
 cdef class Panels:
-    cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words) except -1:
-        cdef Py_ssize_t padded = round_up(n_rows, MAX_PANEL_ROWS), panel = MAX_PANEL_ROWS * n_words
+    cdef int allocate(self, Py_ssize_t n_rows, Py_ssize_t n_words, Py_ssize_t multiple) except -1:
+        cdef Py_ssize_t padded = round_up(n_rows, multiple), last = multiple * n_words
         self.arena, self.n_rows, self.n_words = Arena(), n_rows, n_words
         self.floats, self.kernels = float_kernels(True), integer_kernels()
         self.words = <uint32_t*>self.arena.take((padded * n_words + 16) * sizeof(uint32_t))
         if n_rows:
-            memset(self.words + padded * n_words - panel, 0, panel * sizeof(uint32_t))
+            memset(self.words + padded * n_words - last, 0, last * sizeof(uint32_t))
         self.terms = self.new_column(n_rows)
         return 0
 
@@ -93,7 +93,7 @@ cdef class Encoder:
         cdef Block products = Block(state.products, MAX_PANEL_ROWS, width, n)
         cdef Terms terms = Terms(BYTE_PRODUCTS, 1, NULL)
         cdef Grid grid = Grid(self.origin, 1, self.grid.largest_code, False)
-        cdef int bias = self.codes.kernels.byte_bias
+        cdef int bias = tile_bias(self.codes.kernels)
         cdef float scales[16]
         cdef float least_scales[16]
         cdef double error

@@ -5,6 +5,7 @@ from libc.math cimport INFINITY, exp, log, log2, sqrt
 
 from simkern._engine.batch_scorer cimport suits_batches
 from simkern._engine.bit_rows cimport suits_bit_rows
+from simkern._engine.bit_screens cimport bit_screen, build_bit_panels
 from simkern._engine.block_screen cimport block_screen
 from simkern._engine.blocks cimport SEARCH, Blocks
 from simkern._engine.box_screen cimport box_query_cost, box_screen, suits_boxes
@@ -12,15 +13,12 @@ from simkern._engine.byte_screens cimport code_screen
 from simkern._engine.chebyshev_screen cimport (
     build_chebyshev_postings, chebyshev_screen, suits_chebyshev_screen
 )
-from simkern._engine.code_building cimport (
-    ALWAYS, IF_IT_PAYS, NEVER, Projection, build_bit_panels, build_codes
-)
+from simkern._engine.code_building cimport ALWAYS, IF_IT_PAYS, NEVER, Projection, build_codes
 from simkern._engine.codes cimport Codes, code_pair_cost
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.exact_screen cimport exact_query_cost, exact_screen
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.overlaps cimport overlap_pair_cost
-from simkern._engine.panel_screen cimport bit_screen
 from simkern._engine.postings cimport MOST_ROW_ENTRIES, Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.ranked_screen cimport ROWS_PER_NEIGHBOR, ranked_screen, suits_ranking
@@ -153,7 +151,7 @@ cdef object structure(Corpus corpus, str method, double k, n_threads):
     if method == "boxes":
         built = build_tree(as_points(metric, y, n_threads), metric.terms, n_threads)
     elif method == "bits":
-        built = build_bit_panels(y, n_threads)
+        built = build_bit_panels(y, corpus.n_queries, n_threads)
     elif method == "bytes":
         built = build_codes(metric, y, choose_projection(corpus, k), n_threads)
     elif method == "peaked postings":

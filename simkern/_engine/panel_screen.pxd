@@ -5,12 +5,12 @@ from simkern._engine.collector cimport Collector
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.ordering cimport Candidate
-from simkern._engine.rows cimport Rows
 from simkern._engine.screen cimport Screen
 from simkern._kernels.tables cimport *
 
 
 cdef enum:
+    Y_BLOCK_BYTES = 256 << 10  # for the L2 cache
     HIT_BATCH = 64
     MOST_HITS = HIT_BATCH + (SCREEN_BATCH + 8) * MAX_PANEL_ROWS
 
@@ -38,7 +38,7 @@ cdef struct Worker:
     EncoderState* encoder
     uint32_t* panel
     double* wide_row
-    int32_t* seed_sums
+    int32_t* sums  # for those that are stored before they are sifted
     Worker* whole  # if these queries are projections
     Py_ssize_t n_hits
     Hit hits[MOST_HITS]
@@ -68,9 +68,6 @@ cdef class PanelScreen(Screen):
     cdef void aim_meshes(
         self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
     ) noexcept nogil
-
-
-cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads)
 
 
 cdef inline Mesh as_mesh(Sieve sieve) noexcept nogil:

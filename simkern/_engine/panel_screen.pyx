@@ -1,4 +1,4 @@
-"""Runs the integer tile over panels of Y for a search. Over bits, that is the whole screen."""
+"""Runs the integer tile over panels of Y for a search."""
 
 from libc.math cimport INFINITY, NAN
 
@@ -7,12 +7,7 @@ from simkern._engine.collector cimport (
 )
 from simkern._engine.memory cimport ceil_div, clamp
 from simkern._engine.rows cimport span_of
-from simkern._engine.screen cimport aim_at_counts, distance_of_counts
 from simkern._engine.tasks cimport OK, Status
-from simkern._engine.words cimport Words, as_bits, count_scale
-
-cdef enum:
-    Y_BLOCK_BYTES = 256 << 10  # for the L2 cache
 
 cdef Sieve PASS_NONE = Sieve(0, 0, INFINITY, NULL)
 
@@ -166,38 +161,3 @@ cdef class PanelScreen(Screen):
             offer(mirror, slot, candidate)
             if slot.limit < limit:
                 worker.mirror_terms[j] = self.mirror_term(slot.query, slot.limit)
-
-
-cdef class BitScreen(PanelScreen):
-    """Counts of common bits give Hamming and Jaccard distances exactly."""
-
-    cdef Words bits
-    cdef double factor
-
-    cdef void take(self, Worker* worker, Span queries) noexcept nogil:
-        cdef Py_ssize_t i, n_words = self.panels.n_words
-        worker.job.x = Block(
-            <uint32_t*>self.bits.rows.view.values + queries.start * n_words, n_words,
-            queries.count, n_words,
-        )
-        for i in range(queries.count):
-            worker.queries[i].row.code_sum = self.bits.terms[queries.start + i]
-
-    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
-        return aim_at_counts(
-            self.metric, (<Query*>query).row.code_sum, self.factor, limit, ties,
-            self.panels.terms,
-        )
-
-    cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
-        cdef double sizes = (<Query*>query).row.code_sum + self.panels.terms[candidate.position]
-        candidate.lower = distance_of_counts(self.metric, sizes, self.factor * value)
-        candidate.upper = candidate.lower
-
-
-cdef Screen bit_screen(Metric metric, Panels panels, Rows x, n_threads):
-    cdef BitScreen screen = BitScreen.__new__(BitScreen)
-    screen.bind(metric, panels, COMMON_BITS)
-    screen.bits, screen.factor = as_bits(x, n_threads), -count_scale(metric)
-    screen.pair_cost = 0.1 + 0.5 * panels.n_words / panels.floats.n_lanes
-    return screen

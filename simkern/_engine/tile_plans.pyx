@@ -7,7 +7,6 @@ from libc.math cimport sqrt
 
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.dispatch cimport integer_kernels
-from simkern._engine.memory cimport round_up
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, roundoff
 from simkern._engine.packer cimport MOST_SUMMED_COLUMNS, make_packer
 from simkern._engine.rows cimport is_column_major
@@ -15,7 +14,7 @@ from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.sphere cimport on_unit_sphere
 from simkern._engine.tiles cimport SEGMENT, Tiles
 from simkern._engine.words cimport (
-    ByteLayout, Words, as_bits, as_bytes, compares_bits, count_scale
+    ByteLayout, Words, as_bits, as_bytes, compares_bits, count_scale, prefers_slices
 )
 from simkern._kernels.tables cimport *
 
@@ -28,7 +27,6 @@ cdef enum:
     LEAST_COLUMNS = 48
     LEAST_ROWS = 256
     SAMPLE_ROWS = 32
-    MOST_SLICED_WORDS = 512  # with which a slice takes 1 MB
 
 cdef double MOST_CLOSE = 0.03  # the share of pairs; each costs as much as five others
 
@@ -131,20 +129,9 @@ cdef int use_words(Tiles tiles, Words x, Words y, Step step, double scale, bint 
 cdef int use_bits(Tiles tiles, bint single, Purpose purpose, n_threads) except -1:
     cdef Words x = as_bits(tiles.x, n_threads)
     cdef Words y = x if tiles.y is tiles.x else as_bits(tiles.y, n_threads)
-    cdef Step step = SLICED_BITS if purpose != SEARCH and prefers_slices(x, y) else COMMON_BITS
+    cdef bint slices = purpose != SEARCH and prefers_slices(x, len(x.rows), len(y.rows))
+    cdef Step step = SLICED_BITS if slices else COMMON_BITS
     return use_words(tiles, x, y, step, count_scale(tiles.metric), single)
-
-
-cdef bint prefers_slices(Words x, Words y) noexcept:
-    """Costs are instructions for a row of X and a slice. Both ways give the same counts."""
-    cdef Py_ssize_t i, n_x = x.rows.view.n_rows, n_y = y.rows.view.n_rows
-    cdef double n_words = x.rows.view.n_columns, n_bits = 0
-    for i in range(n_x):
-        n_bits += x.terms[i]
-    cdef double sliced = 300 + (10 * n_bits + 1000 * n_words) / max(n_x, 1)
-    return n_y >= MAX_PANEL_ROWS and n_words <= MOST_SLICED_WORDS and (
-        sliced * round_up(n_y, MAX_SLICE_ROWS) < 96 * n_words * n_y
-    )
 
 
 cdef bint has_integer_keys(Rows x, Rows y) noexcept:

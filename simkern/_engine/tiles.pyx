@@ -109,12 +109,11 @@ cdef class Tiles(Blocks):
             worker.x_packed = self.x_packer.convert(x, x.rows, columns)
             self.set_terms(&worker.x, self.x_words)
         if worker.y.segment != segment:
-            self.y_packer.fill_panels(worker.y.packing, columns, worker.panels)
-            self.set_terms(&worker.y, self.y_words)
             if self.terms.step == SLICED_BITS:
-                self.integers.slice_panels(
-                    <uint32_t*>worker.panels, worker.y.packing.rows.count, columns.count
-                )
+                self.y_words.fill_slices(worker.y.packing.rows, <uint32_t*>worker.panels)
+            else:
+                self.y_packer.fill_panels(worker.y.packing, columns, worker.panels)
+            self.set_terms(&worker.y, self.y_words)
         worker.x.segment = worker.y.segment = segment
 
     cdef void set_terms(self, Side* side, Words words) noexcept nogil:

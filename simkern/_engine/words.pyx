@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from simkern._engine.dispatch cimport float_kernels, integer_kernels
-from simkern._engine.memory cimport ceil_div
+from simkern._engine.memory cimport ceil_div, round_up
 from simkern._engine.metric cimport MEMBERSHIP
 from simkern._engine.rows cimport span_of, stored_entries
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
@@ -15,11 +15,22 @@ import numpy as np
 
 cdef enum:
     PIECE = 1024  # columns converted at a time
+    MOST_SLICED_WORDS = 512  # with which a slice takes 1 MB
 
 
 cdef class Words:
     """`rows` is typed as float32, so that the float kernels can move it. `terms` has a number for
     each row, which is NaN unless the row is one of the `n_packed`."""
+
+    cdef void fill_slices(self, Span rows, uint32_t* slices) noexcept nogil:
+        """For bits. There must be room for whole slices, whose spare rows may hold anything."""
+        cdef Py_ssize_t first, depth = self.rows.view.n_columns, height = 32 * self.floats.n_lanes
+        cdef uint32_t* words = <uint32_t*>self.rows.view.values + rows.start * depth
+        cdef Block block
+        for first from 0 <= first < rows.count by height:
+            block = Block(words + first * depth, depth, min(height, rows.count - first), depth)
+            self.floats.transpose(&block, slices + first * depth, height)
+            self.kernels.slice_panel(slices + first * depth, depth)
 
 
 cdef bint holds_bits(Rows rows) noexcept:
@@ -68,7 +79,7 @@ cdef class Pack(Job):
         self.view, self.n_words = rows.view, ceil_div(n_columns, columns_per_word)
         self.floats, self.kernels, self.packed = float_kernels(False), integer_kernels(), packed
         packed.rows = Rows.dense(np.empty((n_rows, self.n_words), np.float32))
-        packed.arena = self.arena
+        packed.arena, packed.floats, packed.kernels = self.arena, float_kernels(True), self.kernels
         packed.terms = <double*>packed.arena.take(n_rows * sizeof(double))
         self.task_rows = ceil_div(1 << 18, n_columns + 64)
         self.n_tasks = ceil_div(n_rows, self.task_rows)
@@ -131,6 +142,19 @@ cdef class PackBits(Pack):
 cdef Words as_bits(Rows rows, n_threads):
     """A bit for each non-zero column. A row's term counts them."""
     return (<Pack>PackBits.__new__(PackBits)).pack(rows, 32, n_threads)
+
+
+cdef bint prefers_slices(Words like_x, Py_ssize_t n_x, Py_ssize_t n_y) except -1:
+    """Costs are instructions for a row of X and a slice. Both ways give the same counts."""
+    cdef Py_ssize_t i, n_rows = like_x.rows.view.n_rows
+    cdef double n_words = like_x.rows.view.n_columns, n_bits = 0
+    for i in range(n_rows):
+        n_bits += like_x.terms[i]
+    cdef double sliced = 300 + 10 * n_bits / max(n_rows, 1) + 1000 * n_words / max(n_x, 1)
+    cdef double tiled = 32 * n_words * integer_kernels().bit_tally_cost
+    return n_y >= MAX_PANEL_ROWS and n_words <= MOST_SLICED_WORDS and (
+        sliced * round_up(n_y, MAX_SLICE_ROWS) < tiled * n_y
+    )
 
 
 cdef class PackBytes(Pack):

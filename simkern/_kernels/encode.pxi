@@ -133,6 +133,10 @@ cdef void encode(
         # is enough that their codes add up to at most 128, which allows a finer scale.
         if grid.largest_code < 127:
             largest = v_max(largest_pair(columns, n_words), largest)
+        if has_runs():
+            largest = v_max(
+                v_mul(longest_run(columns, n_words), v_splat(127.0 / LONGEST_RUN)), largest
+            )
         # The least scale keeps products of scales clear of underflow.
         largest = v_max(v_div(largest, v_splat(127)), v_splat(1e-12))
         if least_scales:

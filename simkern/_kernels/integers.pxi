@@ -1,7 +1,7 @@
 # The integers family: rows of bits or bytes as 32-bit words, in the float32 family's tiles.
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from simkern._kernels.simd cimport *
@@ -16,7 +16,7 @@ cdef inline ivec advance(
     Step step, bint weighted, ivec total, ivec x, ivec y, ivec weight, const void* exponent
 ) noexcept nogil:
     if step == BYTE_PRODUCTS:
-        return i_dot_splat(total, y, x)
+        return i_tally_products(total, y, x)
     if step == WORD_MAXIMA:
         return i_add(total, i_max(x, y))
     if step == BYTE_MAXIMA:
@@ -25,6 +25,8 @@ cdef inline ivec advance(
 
 
 cdef inline ivec total_of_chunk(Step step, ivec tallies) noexcept nogil:
+    if step == BYTE_PRODUCTS:
+        return i_total_product_tallies(tallies)
     if step == BYTE_MAXIMA:
         return i_total_byte_tallies(tallies)
     return i_total_tallies(tallies) if step == COMMON_BITS else tallies
@@ -48,10 +50,12 @@ cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
 
 
 cdef inline bint is_lean(Step step, bint weighted) noexcept nogil:
-    return step == WORD_MAXIMA or (step == BYTE_PRODUCTS and BYTE_PRODUCTS_PER_FMA == 4)
+    return step == WORD_MAXIMA or (step == BYTE_PRODUCTS and BYTE_PRODUCTS_PER_FMA >= 3)
 
 
 cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:
+    if step == BYTE_PRODUCTS:
+        return MAX_PRODUCT_TALLIES
     if step == BYTE_MAXIMA:
         return MAX_BYTE_TALLIES
     return MAX_TALLIES if step == COMMON_BITS else MOST_WORDS
@@ -70,9 +74,9 @@ cdef inline vec lanes_as_reals(Step step, ivec total) noexcept nogil:
     return unconverted(total) if has_int32_sums(step) else i_to_reals(total)
 
 
+include "runs.pxi"
 include "encode.pxi"
 include "tile.pxi"
-include "sparse_bits.pxi"
 include "slices.pxi"
 include "screen.pxi"
 include "picks.pxi"
@@ -96,18 +100,21 @@ cdef void tile(
 
 cdef IntegerKernels kernels = IntegerKernels(
     byte_bias=BYTE_BIAS,
+    run_words=MAX_PRODUCT_TALLIES * has_runs(),
     largest_signed_byte=LARGEST_SIGNED_BYTE,
     byte_products_per_fma=BYTE_PRODUCTS_PER_FMA,
+    bit_tally_cost=BIT_TALLY_COST,
     pack=pack,
     count=count,
     count_common=count_common,
     encode=encode,
+    write_starts=write_starts,
     multiply=multiply,
     screen=screen,
     favourites=favourites,
     row_of_rank=row_of_rank,
     list_passing=list_passing,
-    slice_panels=slice_panels,
+    slice_panel=slice_panel,
     fix_point=fix_point,
     to_bytes=to_bytes,
     tile=tile,

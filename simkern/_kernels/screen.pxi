@@ -10,7 +10,7 @@ cdef enum:
 
 # Rows of tiles, each one query's sums with one panel.
 cdef struct Net:
-    vec sums[NET_ROWS][TILE_VECTORS]
+    ivec sums[NET_ROWS][TILE_VECTORS]
     Py_ssize_t queries[NET_ROWS]
     Py_ssize_t positions[NET_ROWS]
 
@@ -41,40 +41,57 @@ cdef inline mask passes(
     return passed
 
 
+cdef inline mask any_passes(
+    Step step, bint mirrored, const Screening* job, Py_ssize_t query, Py_ssize_t position,
+    const ivec* totals,
+) noexcept nogil:
+    cdef mask passed, some
+    cdef int j
+    for j in range(TILE_VECTORS):
+        passed = passes(
+            step, mirrored, job.meshes + 2 * query, job.scales, position + j * LANES,
+            i_to_reals(totals[j]),
+        )
+        some = v_either(some, passed) if j else passed
+    return some
+
+
 cdef inline Catch screen_tile(
-    Step step, bint mirrored, bint sparse, int n_rows, const Screening* job, Py_ssize_t first,
+    Step step, bint mirrored, int n_rows, const Screening* job, Py_ssize_t first,
     Py_ssize_t position, Net* net, Catch caught,
 ) noexcept nogil:
-    """Every tile is written down, and kept by moving on if a sum has passed. A branch here would
-    be mispredicted often enough to stall the next tile, and moving on row by row would make each
-    row's stores wait for the last one's test."""
+    """A large tile is always written down, and kept by moving on if a sum has passed. A branch
+    would be mispredicted often enough to stall the next tile, and moving on row by row would make
+    each row's stores wait for the last one's test. A small tile seldom has a hit, and branches."""
     cdef ivec totals[TILE_ROWS][TILE_VECTORS]
+    cdef mask passed[TILE_ROWS]
     cdef Py_ssize_t depth = job.x.n_columns, n = caught.n_rows
     cdef uint64_t rows = 0
     cdef const uint32_t* x = <const uint32_t*>job.x.values + first * job.x.stride
     cdef const int32_t* known
-    cdef mask passed, some
-    cdef Mesh meshes[2]
-    cdef vec sums
+    cdef bint is_small = PANEL_ROWS <= 16
+    cdef mask some
     cdef int i, j
-    if sparse:
-        sparse_totals(x, job.panels + position * depth, depth, totals[0])
-    elif job.known.values:
+    if job.known.values:
         known = <const int32_t*>job.known.values + first * job.known.stride + position
         for i in range(n_rows):
             for j in range(TILE_VECTORS):
                 totals[i][j] = i_load(known + i * job.known.stride + j * LANES)
     else:
         tile_totals(step, n_rows, x, job.x.stride, job.panels + position * depth, depth, totals)
+    if is_small:
+        for i in range(n_rows):
+            passed[i] = any_passes(step, mirrored, job, first + i, position, totals[i])
+            some = v_either(some, passed[i]) if i else passed[i]
+        if not v_mask_bits(some):
+            return caught
     for i in range(n_rows):
-        meshes[0], meshes[1] = job.meshes[2 * (first + i)], job.meshes[2 * (first + i) + 1]
+        if not is_small:
+            passed[i] = any_passes(step, mirrored, job, first + i, position, totals[i])
         for j in range(TILE_VECTORS):
-            sums = i_to_reals(totals[i][j])
-            net.sums[n + i][j] = sums
-            passed = passes(step, mirrored, meshes, job.scales, position + j * LANES, sums)
-            some = v_either(some, passed) if j else passed
+            net.sums[n + i][j] = totals[i][j]
         net.queries[n + i], net.positions[n + i] = first + i, position
-        rows |= <uint64_t>(v_mask_bits(some) != 0) << i
+        rows |= <uint64_t>(v_mask_bits(passed[i]) != 0) << i
     return Catch(n + (rows != 0) * n_rows, caught.rows | rows << n)
 
 
@@ -83,7 +100,7 @@ cdef inline Py_ssize_t list_hits(
 ) noexcept nogil:
     cdef mask passed[TILE_VECTORS]
     cdef Py_ssize_t c, position, count = 0
-    cdef const float* sums
+    cdef const int32_t* sums
     cdef uint64_t found
     cdef int j
     while rows:
@@ -93,9 +110,9 @@ cdef inline Py_ssize_t list_hits(
         for j in range(TILE_VECTORS):
             passed[j] = passes(
                 step, mirrored, job.meshes + 2 * net.queries[c], job.scales,
-                position + j * LANES, net.sums[c][j],
+                position + j * LANES, i_to_reals(net.sums[c][j]),
             )
-        found, sums = panel_bits(passed), <const float*>net.sums[c]
+        found, sums = panel_bits(passed), <const int32_t*>net.sums[c]
         while found:
             j = lowest_bit(found)
             hits[count] = Hit(position + j, net.queries[c], sums[j])
@@ -131,7 +148,7 @@ cdef inline void tile_totals(
 
 
 cdef inline Py_ssize_t screen_step(
-    Step step, bint mirrored, bint sparse, const Screening* job, Span queries, Span* rest, Hit* hits
+    Step step, bint mirrored, const Screening* job, Span queries, Span* rest, Hit* hits
 ) noexcept nogil:
     cdef Py_ssize_t i, position = rest.start, stop = rest.start + rest.count
     cdef Screening local = job[0]  # which the stores cannot alias
@@ -139,14 +156,12 @@ cdef inline Py_ssize_t screen_step(
     cdef Net net
     cdef int height = tile_height(step, False)
     while position < stop and count_bits(caught.rows) < SCREEN_BATCH:
-        if queries.count == TILE_ROWS and not sparse:
+        if queries.count == TILE_ROWS:
             for i from queries.start <= i < queries.start + TILE_ROWS by height:
-                caught = screen_tile(
-                    step, mirrored, False, height, &local, i, position, &net, caught
-                )
+                caught = screen_tile(step, mirrored, height, &local, i, position, &net, caught)
         else:
             for i in range(queries.start, queries.start + queries.count):
-                caught = screen_tile(step, mirrored, sparse, 1, &local, i, position, &net, caught)
+                caught = screen_tile(step, mirrored, 1, &local, i, position, &net, caught)
         position += PANEL_ROWS
     rest[0] = Span(position, stop - position)
     return list_hits(step, mirrored, &local, &net, caught.rows, hits)
@@ -156,19 +171,14 @@ cdef Py_ssize_t screen(const Screening* job, Span queries, Span* rest, Hit* hits
     """List the first hits of up to TILE_ROWS queries in `rest`, and move `rest` beyond them.
     `hits` needs room for SCREEN_BATCH + TILE_ROWS panels."""
     if job.mirrored and job.step == BYTE_PRODUCTS:
-        return screen_step(BYTE_PRODUCTS, True, False, job, queries, rest, hits)
+        return screen_step(BYTE_PRODUCTS, True, job, queries, rest, hits)
     if job.mirrored:
-        return screen_step(BYTE_MAXIMA, True, False, job, queries, rest, hits)
+        return screen_step(BYTE_MAXIMA, True, job, queries, rest, hits)
     if job.step == BYTE_PRODUCTS:
-        return screen_step(BYTE_PRODUCTS, False, False, job, queries, rest, hits)
+        return screen_step(BYTE_PRODUCTS, False, job, queries, rest, hits)
     if job.step == BYTE_MAXIMA:
-        return screen_step(BYTE_MAXIMA, False, False, job, queries, rest, hits)
-    cdef Block strip = job.x
-    strip.values = <uint32_t*>strip.values + queries.start * strip.stride
-    strip.n_rows = queries.count
-    if are_sparse(&strip):
-        return screen_step(COMMON_BITS, False, True, job, queries, rest, hits)
-    return screen_step(COMMON_BITS, False, False, job, queries, rest, hits)
+        return screen_step(BYTE_MAXIMA, False, job, queries, rest, hits)
+    return screen_step(COMMON_BITS, False, job, queries, rest, hits)
 
 
 cdef int32_t multiply(const uint32_t* x, const uint32_t* y, Py_ssize_t n_words) noexcept nogil:

@@ -82,10 +82,16 @@ cdef extern from "simd/simd.h" nogil:
     # total + the products of a lane's four bytes in `a` and four signed bytes in `b`.
     enum:
         BYTE_BIAS  # 128 if the bytes of `a` are unsigned, 0 if they are signed
-        LARGEST_SIGNED_BYTE  # of `b`, with which nothing saturates
+        LARGEST_SIGNED_BYTE  # of `b`, with which nothing saturates and no run is too long
         BYTE_PRODUCTS_PER_FMA  # a lane's rate, beside float32
     ivec i_dot_bytes(ivec total, ivec a, ivec b)
-    ivec i_dot_splat(ivec total, ivec a, ivec b)  # the same, for a `b` from i_splat
+
+    # The same for a `b` from i_splat: tally up to MAX_PRODUCT_TALLIES vectors, then total them.
+    # Where that number is small, a tally is two of 16 bits, each for two bytes, which wrap.
+    enum:
+        MAX_PRODUCT_TALLIES
+    ivec i_tally_products(ivec tallies, ivec a, ivec b)
+    ivec i_total_product_tallies(ivec a)
 
     # Adding unsigned bytes: tally up to MAX_BYTE_TALLIES vectors, then total for each lane's sum.
     enum:
@@ -96,6 +102,7 @@ cdef extern from "simd/simd.h" nogil:
     # Counting bits: i_add up to MAX_TALLIES tallies, then total them for each lane's count.
     enum:
         MAX_TALLIES
+        BIT_TALLY_COST  # instructions to tally the bits that two vectors share
     ivec i_tally_bits(ivec a)
     ivec i_total_tallies(ivec a)
 

@@ -1,16 +1,13 @@
-# Common bits of sparse rows, such as molecular fingerprints, at a cost for each bit that X has set.
+# Common bits at a cost for each bit that X has set. That suits sparse rows, such as molecular
+# fingerprints, and any rows on a CPU that cannot count the bits of a vector.
 #
-# Layout: a *slice* is the panels of 32 vectors of rows, with their bits transposed in place. Where
+# Layout: a *slice* is a panel of 32 vectors of rows, with its bits transposed in place. Where
 # vector r had its word k there is then column 32 k + r, and bit b of that is vector b's.
 # Counts are kept the same way, in *planes*: plane p has bit p of every row's count.
 
 cdef enum:
     N_PLANES = 8
     MOST_COUNTED = 248  # columns at a time, so that a count fits the planes
-
-
-cdef inline Py_ssize_t place_of_vector(int vector, Py_ssize_t depth) noexcept nogil:
-    return vector // TILE_VECTORS * PANEL_ROWS * depth + vector % TILE_VECTORS * LANES
 
 
 cdef inline void transpose_bits(ivec* words, int n) noexcept nogil:
@@ -27,20 +24,28 @@ cdef inline void transpose_bits(ivec* words, int n) noexcept nogil:
                 words[i + half] = i_select_bits(low_halves, i_shift_right(first, half), second)
 
 
-cdef void slice_panels(uint32_t* panels, Py_ssize_t n_rows, Py_ssize_t depth) noexcept nogil:
-    """There must be room for whole slices."""
+cdef void slice_panel(uint32_t* panel, Py_ssize_t depth) noexcept nogil:
     cdef ivec words[32]
-    cdef Py_ssize_t first, k
-    cdef uint32_t* column
+    cdef Py_ssize_t k
     cdef int r
-    for first from 0 <= first < n_rows by 32 * LANES:
-        for k in range(depth):
-            column = panels + first * depth + k * PANEL_ROWS
-            for r in range(32):
-                words[r] = i_load(column + place_of_vector(r, depth))
-            transpose_bits(words, 32)
-            for r in range(32):
-                i_store(column + place_of_vector(r, depth), words[r])
+    for k in range(depth):
+        for r in range(32):
+            words[r] = i_load(panel + (32 * k + r) * LANES)
+        transpose_bits(words, 32)
+        for r in range(32):
+            i_store(panel + (32 * k + r) * LANES, words[r])
+
+
+cdef inline uint64_t filled_words(const uint32_t* words, Py_ssize_t n) noexcept nogil:
+    """A bit for each of up to 64 words that is not zero."""
+    cdef const real* lanes = <const real*>words
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t k
+    cdef vec some
+    for k from 0 <= k < n by LANES:
+        some = v_load(lanes + k) if k + LANES <= n else v_load_first(lanes + k, n - k)
+        bits |= <uint64_t>v_mask_bits(v_bits_differ(some, v_splat(0))) << k
+    return bits
 
 
 cdef inline Span list_columns(
@@ -62,7 +67,7 @@ cdef inline Span list_columns(
             for r from 0 <= r < 32 by LANES:
                 bits = x[k] >> r & ((1U << LANES) - 1)
                 i_store(
-                    listed + n, i_compress(bits, i_add(i_load(places + r), i_splat(k * PANEL_ROWS)))
+                    listed + n, i_compress(bits, i_add(i_load(places + r), i_splat(32 * k * LANES)))
                 )
                 n += count_bits(bits)
     n_listed[0] = n
@@ -113,14 +118,11 @@ cdef inline void store_counts(
 ) noexcept nogil:
     cdef vec part
     cdef int r
-    for r in range(count_vectors(n_rows)):
+    for r in range(32):
+        if r % TILE_VECTORS == 0 and r * LANES >= n_rows:  # only whole panels have room
+            return
         part = i_to_reals(i_and(i_shift_right(counts[r % 8], r // 8 * 8), i_splat(255)))
         v_store(out + r * LANES, v_add(v_load(out + r * LANES), part) if adds else part)
-
-
-cdef inline int count_vectors(Py_ssize_t n_rows) noexcept nogil:
-    """Of the panels that hold these rows, up to a slice."""
-    return min((n_rows + PANEL_ROWS - 1) // PANEL_ROWS * TILE_VECTORS, 32)
 
 
 cdef void tile_slices(
@@ -132,7 +134,7 @@ cdef void tile_slices(
     cdef Py_ssize_t i, j, first, n_listed, depth = x.n_columns, n_y = sums.n_columns
     cdef Span words, rest
     for j in range(32):
-        places[j] = place_of_vector(j, depth)
+        places[j] = j * LANES
     for i in range(x.n_rows):
         words = Span(0, depth)
         while words.count:

@@ -29,6 +29,10 @@ cdef inline vec term(Step step, vec x, vec y, const Exponent* exponent) noexcept
     return v_abs(difference)
 
 
+cdef inline vec first_lanes(Step step, const real* row, Py_ssize_t start) noexcept nogil:
+    return v_splat(0)
+
+
 cdef inline vec advance(
     Step step, bint weighted, vec total, vec x, vec y, vec weight, const Exponent* exponent
 ) noexcept nogil:

@@ -63,7 +63,7 @@ cdef enum Step:
     BITS_DIFFER  # NOT_EQUAL for integers that were moved, not converted, into the lanes
     # The integers family, whose columns are 32-bit words:
     COMMON_BITS
-    SLICED_BITS  # the same sums, from panels that `slice_panels` has turned
+    SLICED_BITS  # the same sums, from what `slice_panel` has made
     BYTE_PRODUCTS  # signed in X; in Y, signed plus the `byte_bias`
     BYTE_MAXIMA
     WORD_MAXIMA  # signed; the sum wraps
@@ -314,8 +314,10 @@ cdef struct FloatKernels:
 
 cdef struct IntegerKernels:
     int byte_bias  # 128 or 0
+    int run_words  # 0 unless the tile tallies byte products in runs, which takes the bias out
     int largest_signed_byte
     int byte_products_per_fma
+    int bit_tally_cost
     void (*pack)(const uint8_t* flags, Py_ssize_t n, uint32_t* words) noexcept nogil
     Py_ssize_t (*count)(const uint32_t* words, Py_ssize_t n) noexcept nogil
     void (*count_common)(
@@ -325,6 +327,7 @@ cdef struct IntegerKernels:
         const Grid*, float*, Py_ssize_t n_words, const float* least_scales, uint32_t*, Encoded*,
         Ahead,
     ) noexcept nogil
+    void (*write_starts)(uint32_t* row, Py_ssize_t n_words) noexcept nogil
     int32_t (*multiply)(const uint32_t* x, const uint32_t* y, Py_ssize_t n_words) noexcept nogil
     Py_ssize_t (*screen)(const Screening*, Span queries, Span* rest, Hit* hits) noexcept nogil
     void (*favourites)(
@@ -336,7 +339,7 @@ cdef struct IntegerKernels:
     Py_ssize_t (*list_passing)(
         Step, const Mesh*, const float* scales, const int32_t* sums, Py_ssize_t n, int32_t* rows
     ) noexcept nogil
-    void (*slice_panels)(uint32_t* panels, Py_ssize_t n_rows, Py_ssize_t depth) noexcept nogil
+    void (*slice_panel)(uint32_t* panel, Py_ssize_t depth) noexcept nogil
     bint (*fix_point)(
         const float* row, const float* centre, float gain, Py_ssize_t n, int side, int32_t*
     ) noexcept nogil

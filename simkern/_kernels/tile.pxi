@@ -6,7 +6,8 @@
 # so a pair's result does not depend on the rows around it.
 #
 # The including family defines Lane, Lanes, Exponent, splat_lanes, load_lanes, lanes_as_reals,
-# advance, combine, chunk_length, and is_lean for the steps that need one spare register at most.
+# first_lanes, advance, combine, chunk_length, and is_lean for the steps that need one spare
+# register at most.
 
 
 cdef inline uint64_t panel_bits(const mask* masks) noexcept nogil:
@@ -25,30 +26,44 @@ cdef inline int tile_height(Step step, bint weighted) noexcept nogil:
     return TILE_ROWS if REGISTERS >= 32 or is_lean(step, weighted) else TILE_ROWS // 2
 
 
+cdef inline void tile_column(
+    Step step, bint weighted, int n_rows, int n_vectors, const Lane* weights,
+    const Exponent* exponent, const Lane* x, Py_ssize_t x_stride, const Lane* panel, Py_ssize_t k,
+    Lanes totals[TILE_ROWS][TILE_VECTORS],
+) noexcept nogil:
+    cdef Lanes y[TILE_VECTORS]
+    cdef Lanes x_value, weight = splat_lanes(weights[k] if weighted else 1)
+    cdef int i, j
+    for j in range(n_vectors):
+        y[j] = load_lanes(panel + k * PANEL_ROWS + j * LANES)
+    for i in range(n_rows):
+        x_value = splat_lanes(x[i * x_stride + k])
+        for j in range(n_vectors):
+            totals[i][j] = advance(step, weighted, totals[i][j], x_value, y[j], weight, exponent)
+
+
 cdef inline void tile_chunk(
     Step step, bint weighted, int n_rows, int n_vectors, const Lane* weights,
     const Exponent* exponent, const Lane* x, Py_ssize_t x_stride, const Lane* panel,
     Py_ssize_t start, Py_ssize_t stop, Lanes totals[TILE_ROWS][TILE_VECTORS],
 ) noexcept nogil:
     """Sum columns [start, stop) into `totals`, which live in registers once this is inlined."""
-    cdef Lanes y[TILE_VECTORS]
-    cdef Lanes x_value, weight = splat_lanes(1)
     cdef Py_ssize_t k
     cdef int i, j
     for i in range(n_rows):
         for j in range(n_vectors):
-            totals[i][j] = splat_lanes(0)
+            totals[i][j] = first_lanes(step, x + i * x_stride, start)
+    if stop - start == chunk_length(step) <= 8:  # so short a loop is worth unrolling
+        for k in range(chunk_length(step)):
+            tile_column(
+                step, weighted, n_rows, n_vectors, weights, exponent, x + start, x_stride,
+                panel + start * PANEL_ROWS, k, totals,
+            )
+        return
     for k in range(start, stop):
-        if weighted:
-            weight = splat_lanes(weights[k])
-        for j in range(n_vectors):
-            y[j] = load_lanes(panel + k * PANEL_ROWS + j * LANES)
-        for i in range(n_rows):
-            x_value = splat_lanes(x[i * x_stride + k])
-            for j in range(n_vectors):
-                totals[i][j] = advance(
-                    step, weighted, totals[i][j], x_value, y[j], weight, exponent
-                )
+        tile_column(
+            step, weighted, n_rows, n_vectors, weights, exponent, x, x_stride, panel, k, totals
+        )
 
 
 cdef inline void tile_sums(

@@ -91,12 +91,15 @@ OPERATION ivec i_shift_right(ivec a, int n) { return INTEGERS(_mm512_srli_epi32(
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm512_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm512_max_epu8(RAW(a), RAW(b))); }
 
-#define i_dot_splat i_dot_bytes
 #ifdef SIMKERN_DOT_PRODUCT
 enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
     return INTEGERS(_mm512_dpbusd_epi32(RAW(total), RAW(a), RAW(b)));
 }
+
+enum { MAX_PRODUCT_TALLIES = 1 << 16 };
+#define i_tally_products i_dot_bytes
+OPERATION ivec i_total_product_tallies(ivec a) { return a; }
 
 enum { MAX_BYTE_TALLIES = 1 << 16 };
 OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
@@ -104,13 +107,21 @@ OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
 }
 OPERATION ivec i_total_byte_tallies(ivec a) { return a; }
 #else
-enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 63, BYTE_PRODUCTS_PER_FMA = 2 };
+enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 45, BYTE_PRODUCTS_PER_FMA = 3 };
 OPERATION ivec i_total_byte_tallies(ivec a) {
     return INTEGERS(_mm512_madd_epi16(RAW(a), _mm512_set1_epi16(1)));
 }
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
     return i_add(total, i_total_byte_tallies(INTEGERS(_mm512_maddubs_epi16(RAW(a), RAW(b)))));
 }
+
+enum { MAX_PRODUCT_TALLIES = 8 };
+OPERATION ivec i_tally_products(ivec tallies, ivec a, ivec b) {
+    __m512i sums = _mm512_add_epi16(RAW(tallies), _mm512_maddubs_epi16(RAW(a), RAW(b)));
+    KEEP_IN_REGISTER(sums);
+    return INTEGERS(sums);
+}
+#define i_total_product_tallies i_total_byte_tallies
 
 enum { MAX_BYTE_TALLIES = 64 };
 OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
@@ -119,11 +130,11 @@ OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
 #endif
 
 #ifdef SIMKERN_VECTOR_POPCOUNT
-enum { MAX_TALLIES = 1 << 16 };
+enum { MAX_TALLIES = 1 << 16, BIT_TALLY_COST = 3 };
 OPERATION ivec i_tally_bits(ivec a) { return INTEGERS(_mm512_popcnt_epi32(RAW(a))); }
 OPERATION ivec i_total_tallies(ivec a) { return a; }
 #else
-enum { MAX_TALLIES = 31 };
+enum { MAX_TALLIES = 31, BIT_TALLY_COST = 8 };
 OPERATION ivec i_tally_bits(ivec a) {
     const __m512i counts = _mm512_set4_epi32(0x04030302, 0x03020201, 0x03020201, 0x02010100);
     const __m512i nibble = _mm512_set1_epi8(15);

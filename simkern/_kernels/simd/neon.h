@@ -118,7 +118,7 @@ enum { BYTE_BIAS = 0, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
 OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
     return vdotq_s32(total, AS(s8, a), AS(s8, b));
 }
-OPERATION ivec i_dot_splat(ivec total, ivec a, ivec b) {
+OPERATION ivec i_tally_products(ivec total, ivec a, ivec b) {
     /* By element, which spares the instruction that would fill b. */
     return vdotq_lane_s32(total, AS(s8, a), vcreate_s8(vgetq_lane_u32(AS(u32, b), 0)), 0);
 }
@@ -134,7 +134,7 @@ OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
     int16x8_t low = vmull_s8(vget_low_s8(AS(s8, a)), vget_low_s8(AS(s8, b)));
     return vpadalq_s16(total, vpaddq_s16(low, vmull_high_s8(AS(s8, a), AS(s8, b))));
 }
-#define i_dot_splat i_dot_bytes
+#define i_tally_products i_dot_bytes
 
 enum { MAX_BYTE_TALLIES = 128 };
 OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
@@ -144,7 +144,10 @@ OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
 OPERATION ivec i_total_byte_tallies(ivec a) { return FROM(u32, vpaddlq_u16(AS(u16, a))); }
 #endif
 
-enum { MAX_TALLIES = 31 };
+enum { MAX_PRODUCT_TALLIES = 1 << 16 };
+OPERATION ivec i_total_product_tallies(ivec a) { return a; }
+
+enum { MAX_TALLIES = 31, BIT_TALLY_COST = 3 };
 OPERATION ivec i_tally_bits(ivec a) { return FROM(u8, vcntq_u8(AS(u8, a))); }
 OPERATION ivec i_total_tallies(ivec a) { return FROM(u32, vpaddlq_u16(vpaddlq_u8(AS(u8, a)))); }
 

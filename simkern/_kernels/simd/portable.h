@@ -129,7 +129,10 @@ OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
     for (int k = 1; k < 4; k++) sum += signed_byte(a, k) * signed_byte(b, k);
     return total + i_from_reals(sum);
 }
-#define i_dot_splat i_dot_bytes
+
+enum { MAX_PRODUCT_TALLIES = 1 << 16 };
+#define i_tally_products i_dot_bytes
+OPERATION ivec i_total_product_tallies(ivec a) { return a; }
 
 enum { MAX_BYTE_TALLIES = 64 };
 OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
@@ -137,7 +140,7 @@ OPERATION ivec i_tally_bytes(ivec tallies, ivec a) {
 }
 OPERATION ivec i_total_byte_tallies(ivec a) { return (a & 0xffff) + (a >> 16); }
 
-enum { MAX_TALLIES = 31 };
+enum { MAX_TALLIES = 31, BIT_TALLY_COST = 12 };
 OPERATION ivec i_tally_bits(ivec a) {
     a -= (a >> 1) & 0x55555555;
     a = (a & 0x33333333) + ((a >> 2) & 0x33333333);

@@ -25,6 +25,13 @@ typedef float real;
 #define REAL_MIN BY_PRECISION(FLT_MIN, DBL_MIN)
 #define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
 
+/* For x86. Left to itself, GCC puts off the additions of an unrolled loop and spills the terms. */
+#ifdef __GNUC__
+#define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define KEEP_IN_REGISTER(vector)
+#endif
+
 #if defined(SIMKERN_AVX512)
 #include "avx512.h"
 #elif defined(SIMKERN_AVX2)
