@@ -59,6 +59,15 @@ def test_masses_of_ties_in_few_rows(rng, each_isa, metric):
     check_lanes(X, Y, metric, each_isa)
 
 
+@over_metrics("hamming", "jaccard")
+@over("n_bits", [1, 8, 72, 1001])
+@over("n_rows", [1, 5, 70])
+def test_many_queries_in_few_rows_of_bits(rng, each_isa, metric, n_bits, n_rows):
+    X, Y = (rng.random((n, n_bits)) < rng.random((n, 1)) for n in (131, n_rows))
+    X[0] = Y[0] = False
+    check_lanes(packed(X), packed(Y), metric, each_isa)
+
+
 def test_few_places(rng, each_isa):
     rows = places(rng, 100)
     check_lanes(rows[6:], rows[:7], {"metric": "haversine"}, each_isa)

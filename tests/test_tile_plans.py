@@ -13,7 +13,7 @@ BYTE_METRICS = ("euclidean", "sqeuclidean", "manhattan", "negative_dot", "cosine
 
 @over_metrics(*BYTE_METRICS)
 @over("dtype", ["uint8", "int32", "float32", "float64"])
-@over("n_columns", [49, 1027])
+@over("n_columns", [49, 1027, 4096])
 def test_bytes(rng, each_isa, metric, dtype, n_columns):
     X, Y = (rng.integers(0, 256, (n, n_columns)).astype(dtype) for n in (13, N_ROWS))
     X[0], X[1], Y[0], Y[1], Y[2] = 0, 255, 0, 255, X[2]
@@ -85,6 +85,22 @@ def test_correlations_of_rows_whose_start_is_unlike_the_rest(rng, each_isa, n_co
         distances = pairwise_distances(X, Y, "correlation")
         oracle.check_matrix(distances)
         assert distances[4, 0] == 0
+
+
+@over("name", list(HOSTILE))
+@over("dtype", ["float32", "float64"])
+@over("n_columns", [67, 2100])
+def test_centred_rows_with_weights(rng, each_isa, name, dtype, n_columns):
+    X, Y = hostile(name, rng, 10, N_ROWS, n_columns, dtype)
+    X[:8] = Y[:8] * (1 + np.logspace(-7, 0, 8)[:, None] * rng.normal(size=(8, n_columns)))
+    w = rng.lognormal(0, 1, n_columns) * (np.arange(n_columns) > 0)
+    X[8, 1:] = Y[8, 1:]
+    oracle = Oracle(X, Y, w=w)
+    for _ in each_isa():
+        distances = pairwise_distances(X, Y, w=w)
+        oracle.check_matrix(distances)
+        assert distances[8, 8] == 0
+        oracle.check_matrix(pairwise_distances(X, np.asfortranarray(Y), w=w))
 
 
 @over_metrics("euclidean", "sqeuclidean", "manhattan")

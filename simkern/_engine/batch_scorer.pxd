@@ -20,8 +20,6 @@ cdef struct Bench:
     # For correlation:
     Row x_row
     Row y_row
-    double* x_totals
-    double* y_totals
 
 
 cdef class BatchScorer:

@@ -11,7 +11,6 @@ from simkern._engine.memory cimport clamp, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, PLAIN
 from simkern._engine.packer cimport make_packer
 from simkern._engine.rows cimport is_column_major
-from simkern._engine.scorer cimport angular
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -102,8 +101,8 @@ cdef class BatchScorer:
         if self.x_loader is not None:
             self.x_loader.allocate(&bench.x_row)
             self.y_loader.allocate(&bench.y_row)
-            bench.x_totals = <double*>self.arena.take(stride * sizeof(double))
-            bench.y_totals = <double*>self.arena.take(self.y_block * sizeof(double))
+            batch.x_totals = self.arena.zeros(stride * sizeof(double))
+            batch.y_totals = self.arena.take(self.y_block * sizeof(double))
         bench.distances = <double*>self.arena.take(max(stride, self.y_block * n_lanes) * 8)
         return bench
 
@@ -120,7 +119,7 @@ cdef class BatchScorer:
                 batch.x.n_columns = x_rows.count
                 load_centred(
                     self.x_loader, &bench.x_row, x_rows, <double*>batch.x.values, 1, batch.x.stride,
-                    <double*>batch.x_sizes, bench.x_totals,
+                    <double*>batch.x_sizes, <double*>batch.x_totals,
                 )
         if not self.y_packer.take(bench.y_packing, y_rows):
             return
@@ -128,7 +127,7 @@ cdef class BatchScorer:
             batch.y = Block(bench.y_packing.storage, self.y_packer.stride, y_rows.count, width)
             load_centred(
                 self.y_loader, &bench.y_row, y_rows, <double*>batch.y.values, batch.y.stride, 1,
-                <double*>batch.y_sizes, bench.y_totals,
+                <double*>batch.y_sizes, <double*>batch.y_totals,
             )
             return
         batch.y = self.y_packer.convert(bench.y_packing, y_rows, Span(0, width))
@@ -144,13 +143,13 @@ cdef class BatchScorer:
         batch.x.values = <double*>batch.x.values + first
         batch.x.n_columns = min(batch.x.n_columns - first, self.kernels.n_lanes)
         if self.has_sizes:
-            batch.x_sizes = <double*>batch.x_sizes + first if self.x_loader is None else NULL
+            batch.x_sizes = <double*>batch.x_sizes + first
+        if batch.x_totals:
+            batch.x_totals = <double*>batch.x_totals + first
         cdef Block out = Block(
             bench.distances, self.kernels.n_lanes, batch.y.n_rows, batch.x.n_columns
         )
         self.kernels.reduce_lanes(&batch, &out)
-        if self.x_loader is not None:
-            correlate(bench, first, self.metric.n_columns, &out)
         self.finish(Block(out.values, 0, 1, out.n_rows * out.stride))
         return out
 
@@ -184,7 +183,7 @@ cdef void fill_lanes(
     lanes.n_columns = span.count
     self.kernels.gather_columns(&rows.view, span, Span(0, lanes.n_rows), lanes.values, lanes.stride)
     if sizes:
-        own = Batch(self.metric.terms, True, lanes[0], lanes[0], NULL, NULL)
+        own = Batch(self.metric.terms, True, lanes[0], lanes[0], NULL, NULL, NULL, NULL)
         if not self.metric.is_angular():
             own.y.values, own.y.stride = <void*>self.zeros, 0
         self.kernels.reduce_lanes(&own, &out)
@@ -200,17 +199,3 @@ cdef void load_centred(
         squared_lengths[i], totals[i] = row.squared_length, row.total
         for k in range(row.count):
             out[i * down + k * across] = row.values[k]
-
-
-cdef void correlate(
-    const Bench* bench, Py_ssize_t first, Py_ssize_t width, const Block* products
-) noexcept nogil:
-    cdef const double* x_sizes = <const double*>bench.batch.x_sizes + first
-    cdef const double* y_sizes = <const double*>bench.batch.y_sizes
-    cdef double* row = <double*>products.values
-    cdef Py_ssize_t i, j
-    for j in range(products.n_rows):
-        for i in range(products.n_columns):
-            row[i] -= bench.x_totals[first + i] * bench.y_totals[j] / width
-            row[i] = angular(row[i], x_sizes[i], y_sizes[j])
-        row += products.stride

@@ -48,16 +48,6 @@ cdef double fit_grid(Sample sample, const double* weights, double* centre) noexc
     return <float>(255 / widest) if 1e-30 < widest < 1e30 else power_of_two_below(255 / widest)
 
 
-cdef double* square_roots(Codes codes, const double* weights) except? NULL:
-    if not weights:
-        return NULL
-    cdef Py_ssize_t k, width = codes.metric.n_columns
-    cdef double* roots = <double*>codes.arena.take(width * sizeof(double))
-    for k in range(width):
-        roots[k] = sqrt(weights[k])
-    return roots
-
-
 cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
     cdef Metric metric = codes.metric
     cdef bint manhattan = metric.terms.step == ABSOLUTE_DIFFERENCE
@@ -69,7 +59,7 @@ cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
     if manhattan:
         codes.frame = Frame(centre, fit_grid(sample, weights, centre), weights)
     else:
-        codes.frame = Frame(centre, power_of_two_below(1 / radius), square_roots(codes, weights))
+        codes.frame = Frame(centre, power_of_two_below(1 / radius), metric.root_weights())
         codes.typical_length = radius * codes.frame.gain
         memcpy(centre, sample.centre, metric.n_columns * sizeof(double))
     for k in range(metric.n_columns):

@@ -153,7 +153,7 @@ cdef inline void offer_all(
     Collector collector, Slot* slot, const Candidate* candidates, Py_ssize_t n
 ) noexcept nogil:
     """From the nearer end, so that in sorted rows the first turn the others away."""
-    cdef bint backward = n > 8 and candidates[n - 1].upper < candidates[0].upper
+    cdef bint backward = collector.k and n > 8 and candidates[n - 1].upper < candidates[0].upper
     cdef Py_ssize_t i
     for i in range(n):
         offer(collector, slot, candidates[n - 1 - i if backward else i])

@@ -86,6 +86,8 @@ cdef class Collector:
             doubt(self, slot, candidate)
         elif self.k:
             keep(self, slot, candidate)
+        elif lower == upper:
+            self.accept_settled(slot, &candidate, 1, False)
         else:
             doubt(self, slot, candidate)
         if slot.n_doubts >= slot.next_review:

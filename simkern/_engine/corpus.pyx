@@ -32,7 +32,7 @@ from simkern._engine.sphere cimport as_points
 from simkern._engine.term_screen cimport (
     build_term_postings, suits_term_screen, term_pair_cost, term_screen
 )
-from simkern._engine.tile_plans cimport byte_blocks, suits_byte_blocks
+from simkern._engine.tile_plans cimport byte_blocks, byte_size, suits_byte_blocks
 from simkern._engine.tree cimport build_tree
 from simkern._engine.words cimport compares_bits
 from simkern._kernels.tables cimport *
@@ -190,6 +190,14 @@ cdef bint suits_bytes(Metric metric, Rows x, Rows y) noexcept:
     )
 
 
+cdef bint suits_whole_bytes(Scorer scorer) except -1:
+    cdef Rows x = scorer.x.rows, y = scorer.y.rows
+    return (
+        scorer.whole_totals and suits_byte_blocks(scorer.metric, x, y) and x.most <= 256
+        and not (x.has_negatives() or y.has_negatives())
+    )
+
+
 cdef double doubts_per_neighbor(double width, double rarity) noexcept:
     """For normal rows. The wider they are, the more nearly they lie at one distance, and the more
     of its standard deviations the error of bytes spans."""
@@ -285,11 +293,10 @@ cdef Choice choose(Corpus corpus, Scorer scorer, double k):
                 (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
                 + metric.is_angular() * k * (20 + scorer.pair_cost)
             ))
-        if scorer.whole_totals and suits_byte_blocks(metric, x, y) and x.most <= 256 and not (
-            x.has_negatives() or y.has_negatives()
-        ):
+        if suits_whole_bytes(scorer):
             choice.consider("whole bytes", 400 + filing + n_rows * (
-                0.5 + code_pair_cost(metric.n_columns) + (20 + 0.4 * width) / max(x.view.n_rows, 1)
+                0.5 + code_pair_cost(metric.n_columns * byte_size(metric))
+                + (20 + 0.4 * width) / max(x.view.n_rows, 1)
             ))
         ranks = suits_ranking(scorer, k)
         if suits_bytes(metric, x, y) and (

@@ -23,6 +23,7 @@ from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._engine.tile_plans cimport tiled_blocks
 from simkern._engine.tiles cimport SEGMENT, Tiles
 from simkern._engine.wide_scorer cimport batch_pair_cost, choose_batch_scorer
+from simkern._engine.words cimport compares_bits
 from simkern._kernels.tables cimport *
 
 import numpy as np
@@ -63,6 +64,15 @@ cdef class Assign(Job):
     cdef void answer(self, int worker, Span queries) noexcept nogil:
         """For a block of them."""
 
+    cdef inline void write(
+        self, Py_ssize_t query, const Least* least, Py_ssize_t lane
+    ) noexcept nogil:
+        """From exact distances, kept in float64."""
+        cdef Py_ssize_t i, k = self.k, n_lanes = self.kernels.n_lanes
+        for i in range(k):
+            self.distances[query * k + i] = least.values[i * n_lanes + lane]
+            self.positions[query * k + i] = <int64_t>least.rows[i * n_lanes + lane]
+
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Span queries = span_of(task, self.task_rows, self.n_x)
         cdef Py_ssize_t start, stop = queries.start + queries.count
@@ -87,18 +97,15 @@ cdef class ByBatches(Assign):
         return 0
 
     cdef void answer(self, int worker, Span queries) noexcept nogil:
-        cdef Py_ssize_t first, lane, i, at, k = self.k, n_lanes = self.kernels.n_lanes
+        cdef Py_ssize_t first, lane, k = self.k, n_lanes = self.kernels.n_lanes
         cdef Block distances
         cdef Least least
         self.batches.take(self.benches[worker], queries, Span(0, self.n_y))
         for first from 0 <= first < queries.count by n_lanes:
             distances = self.batches.score_vector(self.benches[worker], first)
             self.kernels.keep_least(&distances, k, self.no_bars, least.values, least.rows)
-            for i in range(k):
-                for lane in range(distances.n_columns):
-                    at = (queries.start + first + lane) * k + i
-                    self.distances[at] = least.values[i * n_lanes + lane]
-                    self.positions[at] = <int64_t>least.rows[i * n_lanes + lane]
+            for lane in range(distances.n_columns):
+                self.write(queries.start + first + lane, &least, lane)
 
 
 cdef struct Worker:
@@ -164,6 +171,9 @@ cdef class ByTiles(Assign):
         cdef Py_ssize_t i, row, n = 0, k = self.k, n_lanes = self.kernels.n_lanes
         cdef Dtype dtype = self.kernels.dtype
         cdef Candidate best[MOST_K + 1]
+        if self.scorer.metric.is_count():  # the tile's own are exact
+            self.write(query, least, lane)
+            return
         # No row beyond this can be as near as the k-th, whose error counts as well as its own.
         cdef double reach = get(least.values, (k - 1) * n_lanes + lane, dtype)
         reach += 3 * (errors.absolute + errors.relative * fabs(reach))
@@ -193,12 +203,13 @@ cdef Assign by_batches(Scorer scorer, Py_ssize_t k):
 cdef double tiled_cost(Scorer scorer, Py_ssize_t k) noexcept:
     cdef Metric metric = scorer.metric
     cdef Rows x = scorer.x.rows, y = scorer.y.rows
-    if metric.is_count():  # which has a screen that settles its many ties
-        return INFINITY
-    cdef double pair_cost = 0.25 + 0.06 * k + 10 * (metric.form == SPHERE) + metric.n_columns * (
+    cdef double width = metric.n_columns / (12.0 if compares_bits(metric, x, y) else 1)
+    cdef double pair_cost = 0.25 + 0.06 * k + 10 * (metric.form == SPHERE) + width * (
         0.015 if metric.suits_float32(x, y) else 0.03
     )
-    return 10 + 0.3 * metric.n_columns + k * scorer.pair_cost + y.view.n_rows * pair_cost
+    if metric.is_count():  # which are finished in float64, and need no scoring
+        return 10 + 0.3 * width + y.view.n_rows * (pair_cost + 0.5)
+    return 10 + 0.3 * width + k * scorer.pair_cost + y.view.n_rows * pair_cost
 
 
 cdef Assign by_tiles(Scorer scorer, Py_ssize_t k, n_threads):
@@ -220,7 +231,7 @@ cdef Assign choose_job(Corpus corpus, Rows x, Py_ssize_t k, n_threads):
     cdef Scorer scorer = corpus.scorer(x)
     cdef double tiled = tiled_cost(scorer, k)
     if corpus.method is not None:
-        return by_tiles(scorer, k, n_threads) if tiled < INFINITY else None
+        return by_tiles(scorer, k, n_threads)
     cdef double screened = corpus.query_cost(scorer, k) + COLLECTOR_COST
     cdef Assign job = by_batches(scorer, k)
     if job is not None and job.query_cost < min(tiled, screened):

@@ -21,6 +21,7 @@ cdef class Metric:
     cdef Terms terms  # with float64 weights
     cdef Finish finish
     cdef object weights
+    cdef object roots  # of those
     cdef double least_weight  # of those above zero
     cdef double most_weight
     cdef Py_ssize_t n_columns
@@ -71,6 +72,7 @@ cdef class Metric:
             return pow(distance, self.terms.p)
         return distance * self.finish.parameter if self.finish.formula == FRACTION else distance
 
+    cdef const double* root_weights(self) noexcept
     cdef double total_tolerance(self, bint single) noexcept nogil
     cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept
     cdef bint suits_float32(self, Rows x, Rows y) noexcept

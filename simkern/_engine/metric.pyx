@@ -52,7 +52,7 @@ cdef class Metric:
         self.finish.offset = self.finish.formula == ANGULAR
         self.least_weight = self.most_weight = 1
         if weights is not None:
-            self.weights = weights
+            self.weights, self.roots = weights, weights ** 0.5
             self.terms.weights = cnp.PyArray_DATA(self.weights)
             if weights.any():
                 self.least_weight, self.most_weight = weights[weights > 0].min(), weights.max()
@@ -60,6 +60,9 @@ cdef class Metric:
             self.finish.parameter = 1 / p
         elif self.finish.formula == FRACTION:
             self.finish.parameter = (n_columns if weights is None else math.fsum(weights)) or 1
+
+    cdef const double* root_weights(self) noexcept:
+        return <const double*>cnp.PyArray_DATA(self.roots) if self.terms.weights else NULL
 
     cdef double total_tolerance(self, bint single) noexcept nogil:
         """The relative error of a sum that its root brings within the contract, with a margin."""

@@ -47,7 +47,7 @@ cdef class Packer:
 
     cdef int recentre(self, const double* centre) except -1:
         """For rows that the lanes hold exactly, and so need not pass through float64. A NULL
-        centre is the origin."""
+        centre is the origin, which any rows may take."""
         cdef Py_ssize_t k, width = self.rows.view.n_columns
         self.centre = <char*>self.arena.zeros((width + MAX_PANEL_ROWS) * self.lanes.itemsize)
         self.at_origin = True
@@ -91,28 +91,8 @@ cdef class Packer:
 
     cdef Block convert(self, Packing* packing, Span rows, Span columns) noexcept nogil:
         """Some of the rows taken, valid until the next call. Columns must come in order."""
-        cdef Py_ssize_t i, place, size = self.lanes.itemsize
-        cdef Block wide, block = Block(packing.storage, self.stride, rows.count, columns.count)
-        cdef Frame frame = self.frame
-        cdef const Affine* affines
-        cdef Span some
-        cdef char* out
-        if not self.transforms:
-            block = plain_rows(self, packing, rows, columns)
-            if self.centre:
-                return centred(self, packing, block, rows.start, columns.start)
-            return block
-        if frame.centre:
-            frame.centre += columns.start
-        if frame.stretches:
-            frame.stretches += columns.start
-        for i from 0 <= i < rows.count by self.n_widened:
-            some = Span(rows.start + i, min(self.n_widened, rows.count - i))
-            wide, place = widen(self, packing, some, columns), some.start - packing.rows.start
-            out = <char*>block.values + i * self.stride * size
-            affines = packing.affines + place if packing.affines else NULL
-            self.lanes.transform(affines, frame, &wide, out, self.stride)
-        return block
+        cdef Block block = uncentred(self, packing, rows, columns)
+        return centred(self, packing, block, rows.start, columns.start) if self.centre else block
 
     cdef void fill_panels(self, Packing* packing, Span columns, void* panels) noexcept nogil:
         """Write all the rows taken as panels. The packing needs room to convert STAGE_ROWS."""
@@ -131,6 +111,32 @@ cdef class Packer:
                 if not columns.start:
                     memset(packing.lengths + start, 0, panel_rows * sizeof(double))
                 self.lanes.recentre_panel(panel, centre, columns.count, packing.lengths + start)
+
+
+cdef inline Block uncentred(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:
+    if self.transforms:
+        return transformed_rows(self, packing, rows, columns)
+    return plain_rows(self, packing, rows, columns)
+
+
+cdef Block transformed_rows(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:
+    cdef Py_ssize_t i, place, size = self.lanes.itemsize
+    cdef Block wide, block = Block(packing.storage, self.stride, rows.count, columns.count)
+    cdef Frame frame = self.frame
+    cdef const Affine* affines
+    cdef Span some
+    cdef char* out
+    if frame.centre:
+        frame.centre += columns.start
+    if frame.stretches:
+        frame.stretches += columns.start
+    for i from 0 <= i < rows.count by self.n_widened:
+        some = Span(rows.start + i, min(self.n_widened, rows.count - i))
+        wide, place = widen(self, packing, some, columns), some.start - packing.rows.start
+        out = <char*>block.values + i * self.stride * size
+        affines = packing.affines + place if packing.affines else NULL
+        self.lanes.transform(affines, frame, &wide, out, self.stride)
+    return block
 
 
 cdef inline Block plain_rows(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:
@@ -156,10 +162,10 @@ cdef inline void turn_rows(
     cdef Span some
     for start from 0 <= start < rows.count by STAGE_ROWS:
         some = Span(rows.start + start, min(<Py_ssize_t>STAGE_ROWS, rows.count - start))
-        if self.transforms or self.integers:
+        if self.integers:
             staged = self.convert(packing, some, columns)
         else:
-            staged = plain_rows(self, packing, some, columns)
+            staged = uncentred(self, packing, some, columns)
         n, stride = staged.n_columns, staged.stride * size
         ahead = staged.values != packing.storage
         staged.n_columns = min(n, <Py_ssize_t>TURNED_COLUMNS) if ahead else n

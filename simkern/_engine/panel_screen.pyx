@@ -116,7 +116,7 @@ cdef class PanelScreen(Screen):
             worker.meshes[2 * i] = as_mesh(sieve)
 
     cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t h, n = 0
+        cdef Py_ssize_t h, i, n = 0
         cdef Hit hit
         for h in range(worker.n_hits):
             hit = worker.hits[h]
@@ -126,8 +126,9 @@ cdef class PanelScreen(Screen):
                 self.bound(&worker.queries[hit.query], hit.sum, &worker.candidates[n])
                 n += 1
         # Backward: where rows come ever closer, the last then turn the others away, and where they
-        # come ever farther, few pass the sieve at all.
-        for h in range(n - 1, -1, -1):
+        # come ever farther, few pass the sieve at all. Within a radius, ties sort best in order.
+        for i in range(n):
+            h = n - 1 - i if collector.k else i
             offer(collector, &collector.slots[worker.hits[h].query], worker.candidates[h])
         if collector.mirror:
             self.offer_to_mirror(worker, <Collector>collector.mirror, n)

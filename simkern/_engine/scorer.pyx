@@ -38,9 +38,10 @@ cdef bint adds_sizes(Metric metric) noexcept:
     )
 
 
-cdef bint is_mostly_zeros(Rows rows) noexcept:
+cdef bint is_mostly_zeros(Metric metric, Rows rows) noexcept:
     """Whether a row is sooner scored as a list of its entries than expanded."""
-    return rows.view.offsets and rows.view.n_columns > 16 * (rows.mean_entries() + 2)
+    cdef int columns_per_entry = 5 if metric.needs_compensation() else 16
+    return rows.view.offsets and rows.view.n_columns > columns_per_entry * (rows.mean_entries() + 2)
 
 
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
@@ -48,7 +49,7 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     cdef bint exact_integers = metric.needs_exact_integers(x, y)
     # Listing a dense row of Y for each pair would cost more than expanding a row of X once.
     listed = listed or exact_integers or (
-        y.view.offsets != NULL and (is_mostly_zeros(x) or is_mostly_zeros(y))
+        y.view.offsets != NULL and (is_mostly_zeros(metric, x) or is_mostly_zeros(metric, y))
     )
     scorer.metric = metric
     scorer.x = make_loader(metric, x, listed, exact_integers)

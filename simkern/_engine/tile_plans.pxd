@@ -5,4 +5,5 @@ from simkern._engine.rows cimport Rows
 
 cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads)
 cdef bint suits_byte_blocks(Metric metric, Rows x, Rows y) except -1
+cdef int byte_size(Metric metric) except -1
 cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads)

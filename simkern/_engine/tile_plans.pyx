@@ -8,7 +8,7 @@ from libc.math cimport sqrt
 from simkern._engine.blocks cimport SEARCH
 from simkern._engine.dispatch cimport integer_kernels
 from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, roundoff
-from simkern._engine.packer cimport MOST_SUMMED_COLUMNS, make_packer
+from simkern._engine.packer cimport MOST_SUMMED_COLUMNS, Packer, make_packer
 from simkern._engine.rows cimport is_column_major
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
 from simkern._engine.sphere cimport on_unit_sphere
@@ -61,18 +61,29 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
     return tiles
 
 
+cdef Step byte_step(Metric metric) except *:
+    """Runs of byte products have no room for every pair of bytes."""
+    if metric.terms.step == ABSOLUTE_DIFFERENCE:
+        return BYTE_MAXIMA
+    return HALF_PRODUCTS if integer_kernels().run_words else BYTE_PRODUCTS
+
+
 cdef bint suits_byte_blocks(Metric metric, Rows x, Rows y) except -1:
     """As far as can be told without reading the rows again."""
-    cdef Step step = metric.terms.step
     return (
         y.whole and y.most <= 256 and y.view.n_rows >= LEAST_ROWS
         and metric.form in (PLAIN, UNIT)
-        and step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
-        and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT
+        and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+        and LEAST_COLUMNS <= metric.n_columns <= 4 * SEGMENT // byte_size(metric)
         and not (x.view.offsets or y.view.offsets or metric.terms.weights)
         and x.view.dtype != BIT and y.view.dtype != BIT
-        and integer_kernels().byte_products_per_fma >= (2 if step == ABSOLUTE_DIFFERENCE else 4)
+        and integer_kernels().byte_products_per_fma >= 2
     )
+
+
+cdef int byte_size(Metric metric) except -1:
+    """Of a column, in the integer tile's rows."""
+    return 2 if byte_step(metric) == HALF_PRODUCTS else 1
 
 
 cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads):
@@ -80,23 +91,26 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
     X that hold only whole numbers from 0 to 255. None unless all rows of Y do too."""
     if not suits_byte_blocks(metric, x, y):
         return None
-    cdef bint maxima = metric.terms.step == ABSOLUTE_DIFFERENCE
+    cdef Step step = byte_step(metric)
     cdef ByteLayout x_layout, y_layout
-    cdef double scale, squares, y_bias = 128 - integer_kernels().byte_bias
-    if maxima:
-        x_layout, y_layout, scale = ByteLayout(0, -1, 0, 0), ByteLayout(0, -1, 0, 0), 2
+    cdef double squares = metric.terms.step == SQUARED_DIFFERENCE
+    cdef double scale = -2 if squares else metric.finish.scale if metric.is_dot() else 1
+    cdef double y_bias = 128 - integer_kernels().byte_bias
+    if step == BYTE_MAXIMA:
+        x_layout = y_layout = ByteLayout(False, 0, -1, 0, 0)
+        scale = 2
+    elif step == HALF_PRODUCTS:
+        x_layout = y_layout = ByteLayout(True, 0, 0, squares, 0)
     else:
         # X must be signed, and so may Y: x y = (x - 128)(y - b) + b (x - 128) + 128 y.
-        squares = metric.terms.step == SQUARED_DIFFERENCE
-        scale = -2 if squares else metric.finish.scale if metric.is_dot() else 1
-        x_layout = ByteLayout(128, y_bias * scale, squares, -128 * y_bias * scale)
-        y_layout = ByteLayout(<int>y_bias, 128 * scale, squares, 0)
+        x_layout = ByteLayout(False, 128, y_bias * scale, squares, -128 * y_bias * scale)
+        y_layout = ByteLayout(False, <int>y_bias, 128 * scale, squares, 0)
     cdef Words y_words = as_bytes(y, y_layout, True, n_threads)
     cdef Words x_words = None if y_words is None else as_bytes(x, x_layout, False, n_threads)
     if x_words is None:
         return None
     cdef Tiles tiles = new_tiles(metric, x, y)
-    use_words(tiles, x_words, y_words, BYTE_MAXIMA if maxima else BYTE_PRODUCTS, scale, False)
+    use_words(tiles, x_words, y_words, step, scale, False)
     tiles.sums_dtype = INT32
     if metric.form == UNIT:  # the scorer gives equal rows their exact 0
         tiles.finish, tiles.has_factors = metric.finish, True
@@ -177,7 +191,7 @@ cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose, n_t
         if metric.is_dot() and purpose == SEARCH:  # whose bounds need the lengths
             tiles.x_packer.recentre(NULL)
             tiles.y_packer.recentre(NULL)
-        elif metric.terms.step == SQUARED_DIFFERENCE and not metric.terms.weights:
+        elif metric.terms.step == SQUARED_DIFFERENCE and metric.has_moderate_weights():
             consider_products(tiles, narrow)
         elif metric.terms.step == ABSOLUTE_DIFFERENCE and narrow and not metric.terms.weights:
             consider_maxima(tiles)
@@ -206,7 +220,8 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
 
     A product is one instruction and a squared difference two, but |x|² + |y|² - 2 x·y has an
     error of up to e (|x|² + |y|²), where e adds the rounding of the centred rows and of their
-    lengths to that of the product. Pairs too close for that are suspects.
+    lengths to that of the product. Pairs too close for that are suspects. Weights go into the rows,
+    as their square roots, at the cost of two more roundings.
     """
     cdef Py_ssize_t width = tiles.metric.n_columns
     if width < LEAST_COLUMNS or not worth_sampling(tiles):
@@ -214,6 +229,8 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     if width > SEGMENT and is_column_major(tiles.y):  # sampling such rows costs more than it gains
         return 0
     cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error(width)
+    if tiles.terms.weights:
+        error += 8 * roundoff(False)
     cdef double slack = error / tiles.metric.total_tolerance(single)
     cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
     if sample is None or sample.share_of_close_pairs(&tiles.metric.terms, 0, slack) > MOST_CLOSE:
@@ -261,6 +278,9 @@ cdef int centre_rows(Tiles tiles, Sample sample) except -1:
     tiles.has_terms = tiles.finish.checked = True
     tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, tiles.metric.n_columns)
     tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, tiles.metric.n_columns)
-    tiles.x_packer.recentre(sample.centre)
-    tiles.y_packer.recentre(sample.centre)
+    cdef Packer packer
+    for packer in (tiles.x_packer, tiles.y_packer):
+        if tiles.terms.weights:
+            packer.reframe(Frame(sample.centre, 1, tiles.metric.root_weights()))
+        packer.recentre(NULL if tiles.terms.weights else sample.centre)
     return 0

@@ -136,6 +136,7 @@ cdef class Tiles(Blocks):
         than the scorer. Return whether any is left."""
         cdef const FloatKernels* lanes = self.x_packer.lanes
         cdef Span columns = Span(0, self.metric.n_columns)
+        cdef Terms terms = Terms(self.metric.terms.step, self.terms.p, self.terms.weights)
         cdef Suspects suspects
         cdef bint left = False
         cdef double total
@@ -144,9 +145,7 @@ cdef class Tiles(Blocks):
         while next_suspect(&suspects):
             x = self.x_plain.convert(worker.x.plain, Span(x_rows.start + suspects.i, 1), columns)
             y = self.y_plain.convert(worker.y.plain, Span(y_rows.start + suspects.j, 1), columns)
-            total = lanes.reduce(
-                &self.metric.terms, x.values, y.values, columns.count, columns.count > SEGMENT
-            )
+            total = lanes.reduce(&terms, x.values, y.values, columns.count, columns.count > SEGMENT)
             if self.plain_floor <= total < INFINITY:
                 settle_suspect(&suspects, self.metric.distance(total))
             else:

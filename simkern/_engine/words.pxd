@@ -20,6 +20,7 @@ cdef class Words:
 
 # How bytes are packed: each less `bias`, and a row's term from its sum and its sum of squares.
 cdef struct ByteLayout:
+    bint widened  # to 16 bits
     int bias
     double sum_factor
     double squares_factor

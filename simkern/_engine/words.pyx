@@ -194,4 +194,7 @@ cdef Words as_bytes(Rows rows, ByteLayout layout, bint all_or_none, n_threads):
     job.lengths = <double*>job.arena.zeros(rows.view.n_rows * sizeof(double))
     cdef Words packed = job.pack(rows, 4, n_threads)
     packed.lengths = job.lengths
+    if layout.widened:  # as they are packed, a block at a time
+        packed.rows = Rows.dense(packed.rows.values.view(np.uint16))
+        packed.rows.view.dtype = BYTE_PAIR
     return packed if packed.n_packed and not job.failed else None

@@ -1,6 +1,6 @@
 # Elementary functions on vectors, from their Taylor series, good to a few units in the last place.
 
-from libc.math cimport M_LN2, M_LOG2E, M_SQRT2, frexp, ldexp, rint
+from libc.math cimport M_LN2, M_LOG2E, frexp, ldexp, rint
 
 
 cdef struct Exponent:
@@ -19,40 +19,42 @@ cdef inline Exponent split_exponent(double p) noexcept nogil:
     return Exponent(p, leading, p - leading, <unsigned int>p if p == rint(p) and p < 2e9 else 0)
 
 
+cdef inline vec polynomial(vec a, const double* coefficients, int n) noexcept nogil:
+    """The odd terms beside the even ones, since the wait for each step is what takes the time."""
+    cdef vec square = v_mul(a, a)
+    cdef vec totals[2]
+    cdef int k
+    for k in range(n - 1, -1, -1):
+        if k >= n - 2:
+            totals[k % 2] = v_splat(coefficients[k])
+        else:
+            totals[k % 2] = v_fma(totals[k % 2], square, v_splat(coefficients[k]))
+    return v_fma(totals[1], a, totals[0])
+
+
 cdef inline vec expm1_series(vec a) noexcept nogil:
     """exp(a) - 1 for |a| <= ln(2) / 2."""
-    cdef int n_terms = 7 if sizeof(real) == 4 else 12
-    cdef double coefficient = 1
-    cdef int k
-    for k in range(2, n_terms + 1):
-        coefficient /= k
-    cdef vec total = v_splat(coefficient)
-    for k in range(n_terms, 1, -1):
-        coefficient *= k
-        total = v_fma(total, a, v_splat(coefficient))
-    return v_mul(total, a)
+    cdef int k, n_terms = 7 if sizeof(real) == 4 else 12
+    cdef double coefficients[12]
+    for k in range(n_terms):
+        coefficients[k] = coefficients[k - 1] / (k + 1) if k else 1
+    return v_mul(polynomial(a, coefficients, n_terms), a)
 
 
 cdef inline vec log2_series(vec a) noexcept nogil:
     """log2(a) for a within a factor sqrt(2) of 1, as 2 atanh((a - 1) / (a + 1)) / ln(2)."""
-    cdef int last = 7 if sizeof(real) == 4 else 19
+    cdef int k, n_terms = 4 if sizeof(real) == 4 else 10
     cdef vec ratio = v_div(v_sub(a, v_splat(1)), v_add(a, v_splat(1)))
-    cdef vec square = v_mul(ratio, ratio)
-    cdef vec total = v_splat(2 * M_LOG2E / last)
-    cdef int k
-    for k in range(last - 2, 0, -2):
-        total = v_fma(total, square, v_splat(2 * M_LOG2E / k))
-    return v_mul(total, ratio)
+    cdef double coefficients[10]
+    for k in range(n_terms):
+        coefficients[k] = 2 * M_LOG2E / (2 * k + 1)
+    return v_mul(polynomial(v_mul(ratio, ratio), coefficients, n_terms), ratio)
 
 
 cdef inline vec real_power(vec base, const Exponent* exponent) noexcept nogil:
     """base ** p for base >= 0 and p > 0. An infinite base gives NaN."""
-    cdef vec octave = v_exponent(base)
-    cdef vec mantissa = v_scale(base, v_sub(v_splat(0), octave))
-    cdef mask high = v_less(v_splat(M_SQRT2), mantissa)
-    mantissa = v_select(high, v_mul(mantissa, v_splat(0.5)), mantissa)
-    octave = v_add_where(high, octave, v_splat(1))
-
+    cdef vec octave
+    cdef vec mantissa = v_split(base, &octave)
     cdef vec exact = v_mul(octave, v_splat(exponent.leading))
     cdef vec rest = v_fma(
         log2_series(mantissa), v_splat(exponent.p), v_mul(octave, v_splat(exponent.rest))

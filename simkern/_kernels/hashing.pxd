@@ -4,16 +4,24 @@
 from libc.stdint cimport uint8_t, uint64_t
 
 
+cdef inline uint64_t mix_round(uint64_t z, int number) noexcept nogil:
+    if number == 0:
+        return (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL
+    return (z ^ (z >> 27)) * 0x94d049bb133111ebULL if number == 1 else z ^ (z >> 31)
+
+
 cdef inline uint64_t mix(uint64_t z) noexcept nogil:
     """A bijection in which every bit of the input affects every bit of the output."""
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL
-    return z ^ (z >> 31)
+    return mix_round(mix_round(mix_round(z, 0), 1), 2)
+
+
+cdef inline uint64_t skip_ahead(uint64_t state, uint64_t n_steps) noexcept nogil:
+    return state + n_steps * 0x9e3779b97f4a7c15ULL
 
 
 cdef inline uint64_t splitmix(uint64_t state, uint64_t index) noexcept nogil:
     """The index-th output of the generator that starts in `state`."""
-    return mix(state + index * 0x9e3779b97f4a7c15ULL)
+    return mix(skip_ahead(state, index))
 
 
 cdef inline uint64_t little_endian(const uint8_t* p) noexcept nogil:

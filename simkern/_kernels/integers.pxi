@@ -17,6 +17,8 @@ cdef inline ivec advance(
 ) noexcept nogil:
     if step == BYTE_PRODUCTS:
         return i_tally_products(total, y, x)
+    if step == HALF_PRODUCTS:
+        return i_dot_halves(total, x, y)
     if step == WORD_MAXIMA:
         return i_add(total, i_max(x, y))
     if step == BYTE_MAXIMA:
@@ -34,7 +36,7 @@ cdef inline ivec total_of_chunk(Step step, ivec tallies) noexcept nogil:
 
 cdef inline bint has_int32_sums(Step step) noexcept nogil:
     """Float32 would round these, so they pass through the tile's reals unconverted."""
-    return step == BYTE_PRODUCTS or step == BYTE_MAXIMA
+    return step in (BYTE_PRODUCTS, HALF_PRODUCTS, BYTE_MAXIMA)
 
 
 cdef inline vec unconverted(ivec lanes) noexcept nogil:
@@ -50,7 +52,9 @@ cdef inline vec combine(Step step, vec total, vec part) noexcept nogil:
 
 
 cdef inline bint is_lean(Step step, bint weighted) noexcept nogil:
-    return step == WORD_MAXIMA or (step == BYTE_PRODUCTS and BYTE_PRODUCTS_PER_FMA >= 3)
+    if step == BYTE_PRODUCTS:
+        return BYTE_PRODUCTS_PER_FMA >= 3
+    return step == WORD_MAXIMA or step == HALF_PRODUCTS
 
 
 cdef inline Py_ssize_t chunk_length(Step step) noexcept nogil:
@@ -90,6 +94,8 @@ cdef void tile(
         tile_block(WORD_MAXIMA, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_PRODUCTS:
         tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
+    elif terms.step == HALF_PRODUCTS:
+        tile_block(HALF_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_MAXIMA:
         tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == SLICED_BITS:

@@ -96,13 +96,17 @@ cdef inline void sum_all_lanes(
 cdef inline vec with_sizes(
     const Batch* batch, Py_ssize_t i, Py_ssize_t j, vec total
 ) noexcept nogil:
-    """What the scorer makes of a total and its rows' own: the cosine distance, or their sum if
+    """What the scorer makes of a total and its rows' own: an angular distance, or their sum if
     the rows share no column."""
     cdef const real* y_sizes = <const real*>batch.y_sizes
     cdef vec x_size = v_load(<const real*>batch.x_sizes + i), zero = v_splat(0), one = v_splat(1)
     cdef vec y_size = v_load(y_sizes + i) if batch.paired else v_splat(y_sizes[j]), both, x
     if batch.terms.step == PRODUCT:
-        both = v_mul(x_size, y_size)
+        if batch.x_totals:
+            x = v_load(<const real*>batch.x_totals + i)
+            both = v_mul(x, v_splat((<const real*>batch.y_totals)[j]))
+            total = v_sub(total, v_div(both, v_splat(batch.x.n_rows)))
+        both = v_mul(v_max(x_size, zero), v_max(y_size, zero))
         total = v_min(v_max(v_sub(one, v_div(total, v_sqrt(both))), zero), v_splat(2))
         return v_select(v_less(zero, both), total, one)
     cdef LanePairs pairs = LanePairs(

@@ -201,6 +201,18 @@ cdef void gather_bits(const RowView* view, Span rows, Span columns, Target out) 
             )
 
 
+cdef void gather_pairs(const RowView* view, Span rows, Span columns, Target out) noexcept nogil:
+    """Only as rows, for the float32 family."""
+    cdef const uint8_t* source
+    cdef uint16_t* halves
+    cdef Py_ssize_t row, k
+    for row in range(rows.count):
+        source = <const uint8_t*>view.values + (rows.start + row) * view.row_stride
+        halves = <uint16_t*>(out.values + row * out.down)
+        for k in range(2 * columns.count):
+            halves[k] = source[2 * columns.start + k]
+
+
 cdef void gather_into(const RowView* view, Span rows, Span columns, Target out) noexcept nogil:
     cdef const char* values = view.values
     if view.dtype == FLOAT32:
@@ -227,6 +239,8 @@ cdef void gather_into(const RowView* view, Span rows, Span columns, Target out) 
         gather_stored(<const uint32_t*>values, view, rows, columns, out)
     elif view.dtype == UINT64:
         gather_stored(<const uint64_t*>values, view, rows, columns, out)
+    elif view.dtype == BYTE_PAIR:
+        gather_pairs(view, rows, columns, out)
     else:
         gather_bits(view, rows, columns, out)
 

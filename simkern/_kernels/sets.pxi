@@ -6,7 +6,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from simkern._kernels.hashing cimport mix, splitmix
+from simkern._kernels.hashing cimport mix, mix_round, skip_ahead, splitmix
 from simkern._kernels.set_tables cimport *
 from simkern._kernels.simd cimport *
 from simkern._kernels.tables cimport Span

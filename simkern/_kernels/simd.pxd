@@ -36,7 +36,8 @@ cdef extern from "simd/simd.h" nogil:
     vec v_abs(vec a)
     vec v_sqrt(vec a)
     vec v_round(vec a)  # to the nearest whole number
-    vec v_exponent(vec a)  # floor(log2(a)) for finite a > 0
+    # a = result * 2**octave for a > 0, within a factor sqrt(2) of 1. One is NaN if a is not finite.
+    vec v_split(vec a, vec* octave)
     vec v_scale(vec a, vec n)  # a * 2**n for whole n
 
     mask v_less(vec a, vec b)
@@ -78,6 +79,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec i_shift_right(ivec a, int n)  # unsigned
     ivec i_max(ivec a, ivec b)  # signed
     ivec i_max_bytes(ivec a, ivec b)  # unsigned
+    ivec i_dot_halves(ivec total, ivec a, ivec b)  # adds the products of 16-bit halves, of 0 to 255
 
     # total + the products of a lane's four bytes in `a` and four signed bytes in `b`.
     enum:

@@ -34,12 +34,20 @@ cdef inline void hash_window_of(
 ) noexcept nogil:
     cdef uint64_t key = sketcher.key, bits
     cdef uint32_t n_slots = <uint32_t>sketcher.n_slots
-    cdef Py_ssize_t first, k
+    cdef uint64_t partly[128]
+    cdef Py_ssize_t first, count, k
+    # AVX2 builds a 64-bit product from three, in a chain too long for the CPU to overlap.
+    cdef bint in_rounds = LANES == 8
     for first from 0 <= first < n by 128:
+        count = min(n - first, 128)
         for k in range(2 * <Py_ssize_t>sizeof(Member)):
             prefetch(<const char*>(members + first + WINDOW) + 64 * k)
-        for k in range(first, min(first + 128, n)):
-            bits = splitmix(key, members[k])
+        for k in range(count * in_rounds):
+            partly[k] = mix_round(skip_ahead(key, members[first + k]), 0)
+        for k in range(count * in_rounds):
+            partly[k] = mix_round(partly[k], 1)
+        for k in range(first, first + count):
+            bits = mix_round(partly[k - first], 2) if in_rounds else splitmix(key, members[k])
             hashed.values[k] = <uint32_t>(bits >> 32) >> 1
             if in_full:
                 hashed.slots[k] = slot_of(<uint32_t>bits, n_slots)

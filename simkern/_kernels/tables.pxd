@@ -19,6 +19,7 @@ cdef enum Dtype:
     FLOAT16
     FLOAT32
     FLOAT64
+    BYTE_PAIR  # no number, but two bytes for the halves of a 32-bit word
 
 
 cdef struct RowView:
@@ -65,6 +66,7 @@ cdef enum Step:
     COMMON_BITS
     SLICED_BITS  # the same sums, from what `slice_panel` has made
     BYTE_PRODUCTS  # signed in X; in Y, signed plus the `byte_bias`
+    HALF_PRODUCTS  # of bytes, widened to 16 bits
     BYTE_MAXIMA
     WORD_MAXIMA  # signed; the sum wraps
 
@@ -205,6 +207,8 @@ cdef struct Batch:
     Block y
     const void* x_sizes  # each row's total against itself for products, else zeros; or NULL
     const void* y_sizes
+    const void* x_totals  # for correlation, each row's sum; else NULL
+    const void* y_totals
 
 
 # A stretch of the columns of some rows, for the scorer's sums along them.

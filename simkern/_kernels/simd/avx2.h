@@ -45,6 +45,7 @@ OPERATION vec v_add_where(mask m, vec a, vec b) { return v_add(a, REAL_OP(and)(m
 OPERATION uint32_t v_mask_bits(mask m) { return (uint32_t)REAL_OP(movemask)(m); }
 
 #define or_bits REAL_OP(or)
+#define sub_bits(a, b) REALS_OF(LANE_OP(sub)(BITS_OF(a), BITS_OF(b)))
 #define shift_bits_left(a, n) REALS_OF(LANE_OP(slli)(BITS_OF(a), n))
 #define shift_bits_right(a, n) REALS_OF(LANE_OP(srli)(BITS_OF(a), n))
 #include "exponents.h"
@@ -72,6 +73,10 @@ typedef __m256i ivec;
 #define RAW(a) (a)
 #endif
 
+OPERATION ivec in_register(ivec a) {
+    KEEP_IN_REGISTER(a);
+    return a;
+}
 OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm256_set1_epi32((int)a)); }
 OPERATION ivec i_load(const void *p) { return INTEGERS(_mm256_loadu_si256((const __m256i *)p)); }
 OPERATION void i_store(void *p, ivec a) { _mm256_storeu_si256((__m256i *)p, RAW(a)); }
@@ -84,12 +89,18 @@ OPERATION ivec i_min(ivec a, ivec b) { return INTEGERS(_mm256_min_epu32(RAW(a), 
 OPERATION uint32_t i_less_bits(ivec a, ivec b) {
     return v_mask_bits(REALS_OF(_mm256_cmpgt_epi32(RAW(b), RAW(a))));
 }
+/* For every n bits, the positions of those set, one to a byte, and then the bytes of `rest`. */
+#define ORDERS_1(rest) (uint64_t)(rest), (uint64_t)(rest) << 8
+#define ORDERS_2(rest) ORDERS_1(rest), ORDERS_1((uint64_t)(rest) << 8 | 1)
+#define ORDERS_3(rest) ORDERS_2(rest), ORDERS_2((uint64_t)(rest) << 8 | 2)
+#define ORDERS_4(rest) ORDERS_3(rest), ORDERS_3((uint64_t)(rest) << 8 | 3)
+#define ORDERS_5(rest) ORDERS_4(rest), ORDERS_4((uint64_t)(rest) << 8 | 4)
+#define ORDERS_6(rest) ORDERS_5(rest), ORDERS_5((uint64_t)(rest) << 8 | 5)
+#define ORDERS_7(rest) ORDERS_6(rest), ORDERS_6((uint64_t)(rest) << 8 | 6)
+#define ORDERS_8(rest) ORDERS_7(rest), ORDERS_7((uint64_t)(rest) << 8 | 7)
 OPERATION ivec i_compress(uint32_t bits, ivec a) {
-    /* The positions of a nibble's set bits, one to a byte. */
-    static const uint32_t lanes[16] = {0, 0,     1,     0x100,   2,     0x200,   0x201,   0x20100,
-                                       3, 0x300, 0x301, 0x30100, 0x302, 0x30200, 0x30201, 0x3020100};
-    uint64_t upper = (uint64_t)(lanes[bits >> 4] + 0x04040404) << 8 * count_bits(bits & 15);
-    __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)(lanes[bits & 15] | upper)));
+    static const uint64_t orders[256] = {ORDERS_8(0)};
+    __m256i order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)&orders[bits]));
     return INTEGERS(_mm256_permutevar8x32_epi32(RAW(a), order));
 }
 OPERATION vec i_to_reals(ivec a) { return _mm256_cvtepi32_ps(RAW(a)); }
@@ -101,6 +112,9 @@ OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm256_slli_epi32(R
 OPERATION ivec i_shift_right(ivec a, int n) { return INTEGERS(_mm256_srli_epi32(RAW(a), n)); }
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm256_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm256_max_epu8(RAW(a), RAW(b))); }
+OPERATION ivec i_dot_halves(ivec total, ivec a, ivec b) {
+    return in_register(i_add(total, INTEGERS(_mm256_madd_epi16(RAW(a), RAW(b)))));
+}
 
 #ifdef SIMKERN_DOT_PRODUCT
 enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
@@ -128,9 +142,8 @@ OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
 
 enum { MAX_PRODUCT_TALLIES = 8 };
 OPERATION ivec i_tally_products(ivec tallies, ivec a, ivec b) {
-    __m256i sums = _mm256_add_epi16(RAW(tallies), _mm256_maddubs_epi16(RAW(a), RAW(b)));
-    KEEP_IN_REGISTER(sums);
-    return INTEGERS(sums);
+    __m256i products = _mm256_maddubs_epi16(RAW(a), RAW(b));
+    return in_register(INTEGERS(_mm256_add_epi16(RAW(tallies), products)));
 }
 #define i_total_product_tallies i_total_byte_tallies
 

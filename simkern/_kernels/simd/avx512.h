@@ -21,7 +21,6 @@ typedef BY_PRECISION(__mmask16, __mmask8) mask;
 #define v_max REAL_OP(max)
 #define v_abs REAL_OP(abs)
 #define v_sqrt REAL_OP(sqrt)
-#define v_exponent REAL_OP(getexp)
 #define v_scale REAL_OP(scalef)
 OPERATION vec v_load_first(const real *p, int n) { return REAL_OP(maskz_loadu)((1u << n) - 1, p); }
 OPERATION vec v_load_floats(const float *p) {
@@ -41,6 +40,12 @@ OPERATION mask v_bits_differ(vec a, vec b) {
 OPERATION mask v_either(mask a, mask b) { return BY_PRECISION(_kor_mask16, _kor_mask8)(a, b); }
 OPERATION vec v_select(mask m, vec a, vec b) { return REAL_OP(mask_blend)(m, b, a); }
 OPERATION vec v_add_where(mask m, vec a, vec b) { return REAL_OP(mask_add)(a, m, a, b); }
+OPERATION vec v_split(vec a, vec *octave) {
+    vec exponent = REAL_OP(getexp)(a), mantissa = v_scale(a, v_sub(v_splat(0), exponent));
+    mask high = v_less(v_splat((real)M_SQRT2), mantissa);
+    *octave = v_add_where(high, exponent, v_splat(1));
+    return v_select(high, v_mul(mantissa, v_splat(0.5)), mantissa);
+}
 OPERATION uint32_t v_mask_bits(mask m) { return m; }
 
 #define ZIP_INDICES(k) BY_PRECISION( \
@@ -68,6 +73,10 @@ typedef __m512i ivec;
 #define RAW(a) (a)
 #endif
 
+OPERATION ivec in_register(ivec a) {
+    KEEP_IN_REGISTER(a);
+    return a;
+}
 OPERATION ivec i_splat(uint32_t a) { return INTEGERS(_mm512_set1_epi32((int)a)); }
 OPERATION ivec i_load(const void *p) { return INTEGERS(_mm512_loadu_si512(p)); }
 OPERATION void i_store(void *p, ivec a) { _mm512_storeu_si512(p, RAW(a)); }
@@ -90,6 +99,9 @@ OPERATION ivec i_shift_left(ivec a, int n) { return INTEGERS(_mm512_slli_epi32(R
 OPERATION ivec i_shift_right(ivec a, int n) { return INTEGERS(_mm512_srli_epi32(RAW(a), n)); }
 OPERATION ivec i_max(ivec a, ivec b) { return INTEGERS(_mm512_max_epi32(RAW(a), RAW(b))); }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return INTEGERS(_mm512_max_epu8(RAW(a), RAW(b))); }
+OPERATION ivec i_dot_halves(ivec total, ivec a, ivec b) {
+    return in_register(i_add(total, INTEGERS(_mm512_madd_epi16(RAW(a), RAW(b)))));
+}
 
 #ifdef SIMKERN_DOT_PRODUCT
 enum { BYTE_BIAS = 128, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };
@@ -117,9 +129,8 @@ OPERATION ivec i_dot_bytes(ivec total, ivec a, ivec b) {
 
 enum { MAX_PRODUCT_TALLIES = 8 };
 OPERATION ivec i_tally_products(ivec tallies, ivec a, ivec b) {
-    __m512i sums = _mm512_add_epi16(RAW(tallies), _mm512_maddubs_epi16(RAW(a), RAW(b)));
-    KEEP_IN_REGISTER(sums);
-    return INTEGERS(sums);
+    __m512i products = _mm512_maddubs_epi16(RAW(a), RAW(b));
+    return in_register(INTEGERS(_mm512_add_epi16(RAW(tallies), products)));
 }
 #define i_total_product_tallies i_total_byte_tallies
 

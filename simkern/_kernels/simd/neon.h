@@ -60,6 +60,7 @@ OPERATION vec v_max(vec a, vec b) { return v_select(v_less(b, a), a, b); }
 OPERATION vec v_max_abs(vec a, vec b) { return REAL_OP(vmaxnmq)(a, v_abs(b)); }
 
 #define or_bits(a, b) REALS_OF(LANE_OP(vorrq)(BITS_OF(a), BITS_OF(b)))
+#define sub_bits(a, b) REALS_OF(LANE_OP(vsubq)(BITS_OF(a), BITS_OF(b)))
 #define shift_bits_left(a, n) REALS_OF(LANE_OP(vshlq_n)(BITS_OF(a), n))
 #define shift_bits_right(a, n) REALS_OF(LANE_OP(vshrq_n)(BITS_OF(a), n))
 #include "exponents.h"
@@ -112,6 +113,9 @@ OPERATION ivec i_shift_right(ivec a, int n) {
     return vreinterpretq_s32_u32(vshlq_u32(vreinterpretq_u32_s32(a), vdupq_n_s32(-n)));
 }
 OPERATION ivec i_max_bytes(ivec a, ivec b) { return FROM(u8, vmaxq_u8(AS(u8, a), AS(u8, b))); }
+OPERATION ivec i_dot_halves(ivec total, ivec a, ivec b) {
+    return i_add(total, FROM(u32, vpaddlq_u16(vmulq_u16(AS(u16, a), AS(u16, b)))));
+}
 
 #ifdef SIMKERN_DOT_PRODUCT
 enum { BYTE_BIAS = 0, LARGEST_SIGNED_BYTE = 127, BYTE_PRODUCTS_PER_FMA = 4 };

@@ -66,6 +66,7 @@ OPERATION vec v_round(vec a) {
 
 typedef BY_PRECISION(uint32_t, uint64_t) unsigned_bits VECTOR;
 #define or_bits(a, b) reals_of(bits_of(a) | bits_of(b))
+#define sub_bits(a, b) reals_of((mask)((unsigned_bits)bits_of(a) - (unsigned_bits)bits_of(b)))
 #define shift_bits_left(a, n) reals_of((mask)((unsigned_bits)bits_of(a) << (int)(n)))
 #define shift_bits_right(a, n) reals_of((mask)((unsigned_bits)bits_of(a) >> (int)(n)))
 #include "exponents.h"
@@ -119,6 +120,9 @@ OPERATION ivec i_max_bytes(ivec a, ivec b) {
     i_store(other, b);
     for (int k = 0; k < 4 * LANES; k++) larger[k] = larger[k] > other[k] ? larger[k] : other[k];
     return i_load(larger);
+}
+OPERATION ivec i_dot_halves(ivec total, ivec a, ivec b) {
+    return total + (a & 255) * (b & 255) + (a >> 16) * (b >> 16);
 }
 
 /* A product of two signed bytes is exact in float32, where every baseline can multiply. */

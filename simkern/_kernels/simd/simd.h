@@ -25,7 +25,7 @@ typedef float real;
 #define REAL_MIN BY_PRECISION(FLT_MIN, DBL_MIN)
 #define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
 
-/* For x86. Left to itself, GCC puts off the additions of an unrolled loop and spills the terms. */
+/* For x86. Left to itself, GCC reorders and copies the integer sums of a tile until they spill. */
 #ifdef __GNUC__
 #define KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
 #else
