@@ -5,9 +5,9 @@ from libc.string cimport memcpy
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport Arena, ceil_div, round_up
-from simkern._engine.rows cimport Rows, span_of
+from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._kernels.tables cimport MAX_PANEL_ROWS, FloatKernels, RowView, Span
+from simkern._kernels.tables cimport FLOAT64, MAX_PANEL_ROWS, FloatKernels, RowView, Span
 
 import numpy as np
 
@@ -88,3 +88,15 @@ def row_major_copy(values, n_threads):
     job.n_workers = count_workers(n_threads, 0.1 * values.nbytes)
     job.run()
     return out
+
+
+cdef Rows as_floats(Rows rows):
+    """A few surveyed rows, in C order and the narrower precision that holds them."""
+    cdef Py_ssize_t n_rows = rows.view.n_rows, width = rows.view.n_columns
+    cdef bint single = rows.is_single or (rows.view.dtype != FLOAT64 and rows.most <= 2.0**24)
+    cdef Rows floats = Rows.dense(np.empty((n_rows, width), np.float32 if single else np.float64))
+    float_kernels(single).gather(
+        &rows.view, Span(0, n_rows), Span(0, width), <void*>floats.view.values, width
+    )
+    floats.least, floats.most, floats.whole = rows.least, rows.most, rows.whole
+    return floats

@@ -7,6 +7,7 @@ from simkern._engine.screen cimport Screen
 cdef class Corpus:
     cdef Metric metric
     cdef readonly Rows rows
+    cdef Rows floats  # a copy that is quicker to score, once one has been made
     cdef Py_ssize_t n_queries
     cdef dict built
     cdef object even  # whether the rows are of about one length, once that is known

@@ -15,7 +15,8 @@ from simkern._engine.chebyshev_screen cimport (
 )
 from simkern._engine.code_building cimport ALWAYS, IF_IT_PAYS, NEVER, Projection, build_codes
 from simkern._engine.codes cimport Codes, code_pair_cost
-from simkern._engine.dispatch cimport float_kernels
+from simkern._engine.copying cimport as_floats
+from simkern._engine.dispatch cimport float_kernels, integer_kernels
 from simkern._engine.exact_screen cimport exact_query_cost, exact_screen
 from simkern._engine.metric cimport MEMBERSHIP, SPHERE
 from simkern._engine.overlaps cimport overlap_pair_cost
@@ -25,6 +26,7 @@ from simkern._engine.ranked_screen cimport ROWS_PER_NEIGHBOR, ranked_screen, sui
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport has_even_lengths, rounded_screen, suits_rounded_screen
 from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings, screens_in_float32
+from simkern._engine.rows cimport holds_float_rows
 from simkern._engine.rowwise cimport suits_rowwise
 from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
@@ -56,7 +58,11 @@ cdef class Corpus:
             structure(self, choose(self, self.scorer(self.rows), 1).method, 1, n_threads)
 
     cdef Scorer scorer(self, Rows x):
-        return make_scorer(self.metric, x, self.rows)
+        if not repays_floats(self.metric, x, self.rows):
+            return make_scorer(self.metric, x, self.rows)
+        if self.floats is None:
+            self.floats = as_floats(self.rows)
+        return make_scorer(self.metric, x, self.floats)
 
     cdef double query_cost(self, Scorer scorer, double k) except? -1:
         """By the screen that it would choose, in rough nanoseconds."""
@@ -109,6 +115,15 @@ cdef class Corpus:
     cdef Screen plain_screen(self, Rows x, n_threads):
         cdef bint single = screens_in_float32(self.metric)
         return block_screen(choose_blocks(self.metric, x, self.rows, single, SEARCH, n_threads))
+
+
+cdef bint repays_floats(Metric metric, Rows x, Rows y) except -1:
+    """Whether a small Y is better converted once than each time that a row of it is scored."""
+    return (
+        not (y.view.offsets or holds_float_rows(&y.view)) and y.n_stored <= 1 << 18
+        and x.view.n_rows >= max(32, y.view.n_rows // 32)
+        and not (metric.is_count() or y.most >= 2.0**53)
+    )
 
 
 cdef Screen whole_byte_screen(Metric metric, Rows x, Rows y, n_threads):
@@ -198,10 +213,11 @@ cdef bint suits_whole_bytes(Scorer scorer) except -1:
     )
 
 
-cdef double doubts_per_neighbor(double width, double rarity) noexcept:
+cdef double doubts_per_neighbor(double width, double rarity) except -1:
     """For normal rows. The wider they are, the more nearly they lie at one distance, and the more
     of its standard deviations the error of bytes spans."""
-    cdef double edge = sqrt(2 * log(max(rarity, 1))), span = min(0.012 * sqrt(width), edge)
+    cdef double error = 0.016 if integer_kernels().run_words else 0.012
+    cdef double edge = sqrt(2 * log(max(rarity, 1))), span = min(error * sqrt(width), edge)
     return exp(span * (edge - span / 2))
 
 

@@ -16,7 +16,7 @@ from simkern._engine.memory cimport ceil_div, round_up
 from simkern._engine.metric cimport SPHERE, Metric
 from simkern._engine.ordering cimport Candidate, insert
 from simkern._engine.routes cimport is_narrow, screens_in_float32
-from simkern._engine.rows cimport get, put, span_of
+from simkern._engine.rows cimport get, holds_float_rows, put, span_of
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
@@ -209,7 +209,8 @@ cdef double tiled_cost(Scorer scorer, Py_ssize_t k) noexcept:
     )
     if metric.is_count():  # which are finished in float64, and need no scoring
         return 10 + 0.3 * width + y.view.n_rows * (pair_cost + 0.5)
-    return 10 + 0.3 * width + k * scorer.pair_cost + y.view.n_rows * pair_cost
+    cdef double loading = 10 + 30 * (not holds_float_rows(&x.view)) + 20 * metric.is_angular()
+    return loading + 0.3 * width + k * scorer.pair_cost + y.view.n_rows * pair_cost
 
 
 cdef Assign by_tiles(Scorer scorer, Py_ssize_t k, n_threads):

@@ -243,6 +243,7 @@ cdef class Matrix(Job):
     cdef int allocate(self) except -1:
         cdef Blocks blocks = self.blocks
         cdef int worker
+        blocks.triangle = self.triangle
         blocks.allocate(self.n_workers)
         cdef Py_ssize_t n_pairs = blocks.x_strip * blocks.y_block
         self.workers = <Worker*>blocks.arena.take(self.n_workers * sizeof(Worker))

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
 
@@ -20,7 +21,7 @@ cdef enum:
 
 
 cdef class Sort(Job):
-    """Puts each row's neighbours in order, but for itself, which stays first."""
+    """Puts each row's neighbours in order, with itself first."""
 
     cdef double* distances
     cdef int64_t* positions
@@ -30,22 +31,22 @@ cdef class Sort(Job):
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Span rows = span_of(task, TASK_ROWS, self.n_rows)
         cdef Buffer held = Buffer(NULL, 0), scratch = Buffer(NULL, 0)
-        cdef Py_ssize_t row, i, start, n
+        cdef Py_ssize_t row, i, start, n, position
+        cdef double distance
         cdef Status status = OK
         cdef Candidate* items
         for row in range(rows.start, rows.start + rows.count):
-            start = self.offsets[row]
-            start += start < self.offsets[row + 1] and self.positions[start] == row
-            n = self.offsets[row + 1] - start
+            start, n = self.offsets[row], self.offsets[row + 1] - self.offsets[row]
             if not reserve(&held, (n + 1) * sizeof(Candidate)):
                 status = OUT_OF_MEMORY
                 break
             items = <Candidate*>held.data
             for i in range(n):
-                items[i] = Candidate(self.distances[start + i], self.positions[start + i], 0)
+                distance, position = self.distances[start + i], self.positions[start + i]
+                items[i] = Candidate(-INFINITY if position == row else distance, position, distance)
             sort(items, n, &scratch)
             for i in range(n):
-                self.distances[start + i] = items[i].upper
+                self.distances[start + i] = items[i].lower
                 self.positions[start + i] = items[i].position
         free(held.data)
         free(scratch.data)
@@ -71,16 +72,16 @@ cdef tuple mirrored(cnp.ndarray distances, cnp.ndarray positions, cnp.ndarray of
     job.distances = <double*>cnp.PyArray_DATA(whole[0])
     job.positions = <int64_t*>cnp.PyArray_DATA(whole[1])
     job.offsets, job.n_rows = <const int64_t*>cnp.PyArray_DATA(starts), n_rows
-    ends[:] = starts
-    for row in range(n_rows):  # each list is filled from its end, so that its own half comes first
+    ends[1:] = starts[:n_rows]
+    for row in range(n_rows):  # earlier rows come first in each list, which leaves ties in order
         PyErr_CheckSignals()
-        for k in range(half_offsets[row + 1] - 1, half_offsets[row] - 1, -1):
+        for k in range(half_offsets[row], half_offsets[row + 1]):
             other = half_positions[k]
-            end[row] -= 1
             job.distances[end[row]], job.positions[end[row]] = half_distances[k], other
+            end[row] += 1
             if other != row:
-                end[other] -= 1
                 job.distances[end[other]], job.positions[end[other]] = half_distances[k], row
+                end[other] += 1
     job.n_tasks = ceil_div(n_rows, TASK_ROWS)
     job.n_workers = count_workers(n_threads, 10.0 * job.offsets[n_rows])
     job.run()

@@ -12,6 +12,7 @@ from simkern._engine.rows cimport is_column_major, put
 
 cdef enum:
     TURNED_COLUMNS = 32
+    LEAST_DEALT_PANELS = 8
     MOST_WIDENED = 4 * STAGE_ROWS
 
 
@@ -100,17 +101,39 @@ cdef class Packer:
         cdef const char* centre = NULL if self.at_origin else self.centre + columns.start * size
         cdef char* panel
         cdef Span rows
+        cdef bint gathers = not (self.transforms or self.integers) and is_column_major(self.rows)
+        cdef Py_ssize_t n_dealt = deal_columns(self, packing.rows, columns, panels) if gathers else 0
         for start from 0 <= start < packing.rows.count by panel_rows:
             rows = Span(packing.rows.start + start, min(panel_rows, packing.rows.count - start))
             panel = <char*>panels + start * (columns.count + 2 * (self.integers != NULL)) * size
-            if not (self.transforms or self.integers) and is_column_major(self.rows):
-                self.lanes.gather_columns(&self.rows.view, rows, columns, panel, panel_rows)
-            else:
+            if not gathers:
                 turn_rows(self, packing, rows, columns, panel)
+            elif start >= n_dealt:
+                self.lanes.gather_columns(&self.rows.view, rows, columns, panel, panel_rows)
             if self.centre and not self.integers:
                 if not columns.start:
                     memset(packing.lengths + start, 0, panel_rows * sizeof(double))
                 self.lanes.recentre_panel(panel, centre, columns.count, packing.lengths + start)
+
+
+cdef Py_ssize_t deal_columns(Packer self, Span rows, Span columns, void* panels) noexcept nogil:
+    """Memory serves a column best in one long run, so deal each to many whole panels at once.
+    Return how many rows that took care of."""
+    cdef Py_ssize_t k, height = self.lanes.panel_rows, n_panels = rows.count // height
+    cdef const RowView* view = &self.rows.view
+    cdef RowView pieces = view[0]
+    if n_panels < LEAST_DEALT_PANELS or view.dtype == BIT:
+        return 0
+    pieces.row_stride, pieces.column_stride = height * view.row_stride, view.row_stride
+    for k in range(columns.count):
+        pieces.values = (
+            view.values + rows.start * view.row_stride + (columns.start + k) * view.column_stride
+        )
+        self.lanes.gather(
+            &pieces, Span(0, n_panels), Span(0, height),
+            <char*>panels + k * height * self.lanes.itemsize, columns.count * height,
+        )
+    return n_panels * height
 
 
 cdef inline Block uncentred(Packer self, Packing* packing, Span rows, Span columns) noexcept nogil:

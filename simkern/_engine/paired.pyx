@@ -216,7 +216,9 @@ def fill_paired(
         job.only_suspects, progress = True, False
 
     check_values()
-    if compares_bits(metric, x, y) and not (x.view.offsets or y.view.offsets):
+    if compares_bits(metric, x, y) and (
+        metric.n_columns <= 32 * (min(x.mean_entries(), y.mean_entries()) + 2)
+    ):
         counted.plan(metric, x, y, out, n_threads)
         counted.run(progress)
         return

@@ -31,6 +31,13 @@ cdef inline bint is_column_major(Rows rows) noexcept nogil:
     )
 
 
+cdef inline bint holds_float_rows(const RowView* view) noexcept nogil:
+    """Dense ones, which a kernel can sum where they lie."""
+    return not view.offsets and view.dtype in (FLOAT32, FLOAT64) and (
+        view.column_stride == (4 if view.dtype == FLOAT32 else 8)
+    )
+
+
 cdef inline Span stored_entries(const RowView* view, Py_ssize_t row) noexcept nogil:
     cdef int64_t start = csr_offset(view, row)
     return Span(start, csr_offset(view, row + 1) - start)

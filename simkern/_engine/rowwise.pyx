@@ -7,7 +7,7 @@ from simkern._engine.blocks cimport Scores
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport Arena, clamp, round_up
 from simkern._engine.metric cimport PLAIN, UNIT
-from simkern._engine.rows cimport get, put
+from simkern._engine.rows cimport get, holds_float_rows, put
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport *
 
@@ -66,10 +66,8 @@ cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept:
         and (LEAST_COLUMNS if y.view.n_rows > BLOCK_ROWS else 1) <= metric.n_columns <= MOST_COLUMNS
         and (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
-        and not (metric.terms.weights or y.view.offsets or metric.needs_exact_integers(x, y))
-        and y.view.dtype in (FLOAT32, FLOAT64)
-        and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
-        and is_moderate(x, y, 1e60)
+        and not (metric.terms.weights or metric.needs_exact_integers(x, y))
+        and holds_float_rows(&y.view) and is_moderate(x, y, 1e60)
     )
 
 

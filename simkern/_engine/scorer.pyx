@@ -15,7 +15,7 @@ from simkern._engine.loader cimport (
     add_term, deal_row, finish_sums, lanes_capacity, make_loader, needs_no_scaling, scale_to_one
 )
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE, UNIT, jaccard
-from simkern._engine.rows cimport get, is_column_major, stored_entries
+from simkern._engine.rows cimport get, holds_float_rows, is_column_major, stored_entries
 from simkern._engine.sphere cimport haversine
 from simkern._kernels.tables cimport *
 
@@ -76,9 +76,8 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     scorer.reads_in_place = (
         (metric.form == PLAIN or metric.form == UNIT)
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
-        and not (listed or y.view.offsets or metric.terms.weights or scorer.compensated)
-        and y.view.dtype in (FLOAT32, FLOAT64)
-        and y.view.column_stride == (4 if y.view.dtype == FLOAT32 else 8)
+        and not (listed or metric.terms.weights or scorer.compensated)
+        and holds_float_rows(&y.view)
     )
     scorer.multiplies_in_place = (
         (metric.form == UNIT or metric.is_dot()) and listed and y.view.offsets != NULL

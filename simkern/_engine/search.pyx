@@ -65,6 +65,7 @@ cdef class Search(Job):
     cdef Py_ssize_t n_x
     cdef Py_ssize_t n_y
     cdef Py_ssize_t k
+    cdef double n_found  # by a query, roughly
     cdef Py_ssize_t n_parts
     cdef Py_ssize_t chunk_rows
     cdef Py_ssize_t lead  # rows by which the first chunk is longer
@@ -177,7 +178,7 @@ cdef class Search(Job):
         cdef double doubt_cost = CANDIDATE_COST + 0.35 * self.scorer.pair_cost
         cdef double saving = max(self.screen.fallback_cost - self.screen.pair_cost, 0)
         cdef double n_rows = self.lead + n_scanned * self.chunk_rows + 0.2 * self.n_y / self.n_parts
-        return saving * n_rows / doubt_cost + 4 * self.k
+        return saving * n_rows / doubt_cost + 4 * self.n_found
 
     cdef void restore_own_row(self, Collector collector, Slot* slot) noexcept nogil:
         cdef Candidate* own = <Candidate*>slot.best.data
@@ -203,7 +204,8 @@ cdef class Search(Job):
             n_found = self.k or estimate_found(self.scorer, radius)
             self.corpus = corpus
             self.screen = corpus.screen(self.scorer, n_found, allowed is None, n_threads)
-        self.divide(min(n_found, self.n_y), include_self, n_threads)
+        self.n_found = min(n_found, self.n_y)
+        self.divide(include_self, n_threads)
         self.screen.allocate(self.n_workers)
 
         self.collector_list = []
@@ -221,10 +223,10 @@ cdef class Search(Job):
             self.collectors[worker] = <PyObject*>collector
         return 0
 
-    cdef int divide(self, double n_found, bint include_self, n_threads) except -1:
+    cdef int divide(self, bint include_self, n_threads) except -1:
         cdef Screen screen = self.screen
         cdef double scan_cost = screen.pair_cost * self.n_y
-        cdef double answer_cost = (n_found + 1) * (
+        cdef double answer_cost = (self.n_found + 1) * (
             CANDIDATE_COST if screen.is_exact else self.scorer.pair_cost + 4 * CANDIDATE_COST
         )
         # A few queries wait for memory, which costs as much as several more would.

@@ -22,6 +22,7 @@ cdef enum:
     Y_BLOCK_BYTES = 384 << 10  # for the L2 cache
     SUMS_BYTES = 24 << 10  # for the L1 cache
     LONG_STRIP_BYTES = 256 << 10
+    LEAST_TRIMMED_COLUMNS = 512  # a sum left out of a triangle may cost a look as a suspect
 
 
 cdef void invert_lengths(
@@ -143,6 +144,8 @@ cdef class Tiles(Blocks):
         cdef Block x, y
         find_suspects(&suspects, results, self.kernels)
         while next_suspect(&suspects):
+            if self.triangle and y_rows.start + suspects.j < x_rows.start + suspects.i:
+                continue
             x = self.x_plain.convert(worker.x.plain, Span(x_rows.start + suspects.i, 1), columns)
             y = self.y_plain.convert(worker.y.plain, Span(y_rows.start + suspects.j, 1), columns)
             total = lanes.reduce(&terms, x.values, y.values, columns.count, columns.count > SEGMENT)
@@ -164,7 +167,7 @@ cdef class Tiles(Blocks):
         cdef Terms terms = self.terms
         cdef Block* results = &scores.block
         cdef Span columns
-        cdef Py_ssize_t j, n_spare
+        cdef Py_ssize_t j, n_spare, n_wanted
         cdef Block piece
         if self.sums_are_results and results.values and not (worker.totals or worker.results):
             sums = results[0]
@@ -184,13 +187,16 @@ cdef class Tiles(Blocks):
             self.pack(worker, segment, columns)
             strip = worker.x_packed
             strip.values = <char*>strip.values + first * strip.stride * size
-            strip.n_rows = x_strip.count
             if terms.weights:
                 terms.weights = <const char*>self.terms.weights + columns.start * size
             for j from 0 <= j < y_block.count by self.y_piece:
                 piece = sums
                 piece.values = <char*>sums.values + j * size
                 piece.n_columns = min(self.y_piece, y_block.count - j)
+                strip.n_rows = x_strip.count
+                if self.triangle and width >= LEAST_TRIMMED_COLUMNS:
+                    n_wanted = y_block.start + j + piece.n_columns - x_strip.start
+                    strip.n_rows = clamp(round_up(n_wanted, lanes.tile_rows), 0, x_strip.count)
                 self.tile(
                     &terms, &strip, <char*>worker.panels + j * strip.n_columns * size, &piece,
                     scores.destination,

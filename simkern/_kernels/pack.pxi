@@ -118,7 +118,7 @@ cdef void convert_runs(
 ) noexcept nogil:
     """Fill the block row by row, from rows that are `down` apart."""
     cdef Py_ssize_t i, k, first, lane, n = out.n_columns
-    cdef Stored lanes[LANES]
+    cdef real lanes[LANES]
     cdef real* row = <real*>out.values
     cdef Py_ssize_t n_fetched = foreseen_bytes(down * sizeof(Stored), n * step * sizeof(Stored))
     for i in range(out.n_rows):
@@ -127,9 +127,9 @@ cdef void convert_runs(
         if step == 1 and LANES <= n <= 8 * LANES and sizeof(Stored) >= 4:
             for k from 0 <= k < n by LANES:
                 first = min(k, n - LANES)
-                memcpy(lanes, source + i * down + first, sizeof(lanes))
-                for lane in range(LANES):
-                    row[first + lane] = as_real(&lanes[lane])
+                for lane in range(LANES):  # all before any store, which might alias them
+                    lanes[lane] = as_real(source + i * down + first + lane)
+                v_store(row + first, v_load(lanes))
         elif step == 1:
             for k in range(n):
                 row[k] = as_real(source + i * down + k)

@@ -23,6 +23,7 @@ cdef extern from "simd/simd.h" nogil:
     vec v_load(const void* reals)
     vec v_load_first(const void* reals, int n)  # then zeros, for 0 <= n <= LANES
     vec v_load_floats(const float* p)
+    vec v_load_first_floats(const float* p, int n)  # for 0 <= n < LANES
     void v_store(void* reals, vec a)
     vec v_add(vec a, vec b)
     vec v_sub(vec a, vec b)

@@ -60,15 +60,10 @@ cdef struct Reduction:
 
 
 cdef inline vec load_y(Reduction how, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
-    cdef float last[LANES]
-    cdef int lane
+    cdef const float* floats = <const float*>how.y + k
     if not how.narrow_y:
         return load_up_to(<const real*>how.y + k, n)
-    if n >= LANES:
-        return v_load_floats(<const float*>how.y + k)
-    for lane in range(LANES):
-        last[lane] = (<const float*>how.y)[k + lane] if lane < n else 0
-    return v_load_floats(last)
+    return v_load_floats(floats) if n >= LANES else v_load_first_floats(floats, max(n, 0))
 
 
 cdef inline void add_terms(

@@ -28,6 +28,10 @@ OPERATION vec v_load_first(const real *p, int n) {
 OPERATION vec v_load_floats(const float *p) {
     return BY_PRECISION(_mm256_loadu_ps(p), _mm256_cvtps_pd(_mm_loadu_ps(p)));
 }
+OPERATION vec v_load_first_floats(const float *p, int n) {
+    return BY_PRECISION(v_load_first(p, n), _mm256_cvtps_pd(_mm_maskload_ps(
+        p, _mm_cmpgt_epi32(_mm_set1_epi32(n), _mm_setr_epi32(0, 1, 2, 3)))));
+}
 #define v_sub_beside_max v_sub
 OPERATION vec v_abs(vec a) { return REAL_OP(andnot)(v_splat(-0.0), a); }
 OPERATION vec v_round(vec a) { return REAL_OP(round)(a, _MM_FROUND_NO_EXC); }

@@ -26,6 +26,9 @@ OPERATION vec v_load_first(const real *p, int n) { return REAL_OP(maskz_loadu)((
 OPERATION vec v_load_floats(const float *p) {
     return BY_PRECISION(_mm512_loadu_ps(p), _mm512_cvtps_pd(_mm256_loadu_ps(p)));
 }
+OPERATION vec v_load_first_floats(const float *p, int n) {
+    return BY_PRECISION(v_load_first(p, n), _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p)));
+}
 OPERATION vec v_round(vec a) { return REAL_OP(roundscale)(a, _MM_FROUND_NO_EXC); }
 /* An FMA leaves the adders, which also take maxima, half the work on Zen. */
 OPERATION vec v_sub_beside_max(vec a, vec b) { return v_fma(b, v_splat(-1), a); }

@@ -53,6 +53,9 @@ OPERATION vec v_load_first(const real *p, int n) {
 OPERATION vec v_load_floats(const float *p) {
     return BY_PRECISION(vld1q_f32(p), vcvt_f64_f32(vld1_f32(p)));
 }
+OPERATION vec v_load_first_floats(const float *p, int n) {
+    return BY_PRECISION(v_load_first(p, n), vsetq_lane_f64(n ? *p : 0, v_splat(0), 0));
+}
 OPERATION vec v_fma(vec a, vec b, vec c) { return REAL_OP(vfmaq)(c, a, b); }
 /* Neither FMIN nor FMINNM gives b for a NaN on either side. */
 OPERATION vec v_min(vec a, vec b) { return v_select(v_less(a, b), a, b); }

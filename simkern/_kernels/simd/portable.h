@@ -46,6 +46,7 @@ OPERATION vec v_splat(real a) { vec zero = {0}; return a - zero; }
 OPERATION vec v_load(const real *p) { RETURN_COPY(vec, p); }
 OPERATION vec v_load_first(const real *p, int n) { RETURN_LANES(vec, k < n ? p[k] : 0); }
 OPERATION vec v_load_floats(const float *p) { RETURN_LANES(vec, p[k]); }
+OPERATION vec v_load_first_floats(const float *p, int n) { RETURN_LANES(vec, k < n ? p[k] : 0); }
 OPERATION void v_store(real *p, vec a) { memcpy(p, &a, sizeof a); }
 OPERATION vec v_add(vec a, vec b) { return a + b; }
 OPERATION vec v_sub(vec a, vec b) { return a - b; }

@@ -1,0 +1,4 @@
+from simkern._engine.rows cimport Rows
+
+
+cdef Rows as_floats(Rows rows)
