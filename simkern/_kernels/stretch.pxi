@@ -15,7 +15,25 @@ cdef struct RowPairs:
     Py_ssize_t x_stride
     const real* y[STRETCH_ROWS]
     Exponent exponent
-    RowView next
+
+
+# STRETCH_ROWS that will be read next, fetched a share before each pass.
+cdef struct Fetch:
+    const char* start
+    Py_ssize_t row_stride
+    Py_ssize_t n_bytes  # that are left of each row
+    Py_ssize_t share
+
+
+cdef void fetch_share(Fetch* fetch) noexcept nogil:
+    cdef Py_ssize_t k = 0
+    cdef int j
+    while k < min(fetch.share, fetch.n_bytes):
+        for j in range(STRETCH_ROWS):
+            prefetch_far(fetch.start + j * fetch.row_stride + k)
+        k += 64
+    fetch.start += k
+    fetch.n_bytes -= k
 
 
 cdef inline void add_vector(
@@ -41,32 +59,36 @@ cdef inline void add_vector(
             sums[i][j] = combine(step, sums[i][j], part)
 
 
-cdef inline void sum_rows(
-    const RowPairs* pairs, Py_ssize_t n, bint is_first, real* running
+cdef inline void sum_vectors(
+    const RowPairs* pairs, Span columns, Py_ssize_t width, bint is_first, real* running
 ) noexcept nogil:
-    """Each vector of the running sums takes a pass over its own columns."""
+    """Add every SCORE_LANES-th of these columns, and `width` - 1 after each, to a vector of the
+    running sums."""
     cdef vec sums[4][STRETCH_ROWS]
-    cdef Py_ssize_t lane, k
+    cdef Py_ssize_t k
     cdef int i, j
-    cdef real* place
+    for i in range(max(pairs.height, 1)):
+        for j in range(STRETCH_ROWS):
+            k = (i * STRETCH_ROWS + j) * SCORE_LANES
+            sums[i][j] = v_splat(0) if is_first else v_load(running + k)
+    for k from columns.start <= k < columns.start + columns.count by SCORE_LANES:
+        add_vector(pairs, k, width, sums)
+    for i in range(max(pairs.height, 1)):
+        for j in range(STRETCH_ROWS):
+            v_store(running + (i * STRETCH_ROWS + j) * SCORE_LANES, sums[i][j])
+
+
+cdef inline void sum_rows(
+    const RowPairs* pairs, Py_ssize_t n, bint is_first, real* running, Fetch* fetch
+) noexcept nogil:
+    """Each vector of the running sums takes a pass over its own columns. A last, short vector
+    comes apart, or its masks would take the registers that the loop needs."""
+    cdef Py_ssize_t lane, n_whole = n - n % LANES
     for lane from 0 <= lane < SCORE_LANES by LANES:
-        for i in range(max(pairs.height, 1)):
-            for j in range(STRETCH_ROWS):
-                place = running + (i * STRETCH_ROWS + j) * SCORE_LANES + lane
-                sums[i][j] = v_splat(0) if is_first else v_load(place)
-        k = lane
-        while k + LANES <= n:
-            for j in range(STRETCH_ROWS if pairs.next.values else 0):
-                prefetch(
-                    pairs.next.values + j * pairs.next.row_stride + k * pairs.next.column_stride
-                )
-            add_vector(pairs, k, LANES, sums)
-            k += SCORE_LANES
-        if k < n:
-            add_vector(pairs, k, n - k, sums)
-        for i in range(max(pairs.height, 1)):
-            for j in range(STRETCH_ROWS):
-                v_store(running + (i * STRETCH_ROWS + j) * SCORE_LANES + lane, sums[i][j])
+        fetch_share(fetch)
+        sum_vectors(pairs, Span(lane, n_whole - lane), LANES, is_first, running + lane)
+    if n_whole < n:
+        sum_vectors(pairs, Span(n_whole, 1), n - n_whole, False, running + n_whole % SCORE_LANES)
 
 
 cdef inline void sum_stretch(Step step, bint weighted, const Stretch* stretch) noexcept nogil:
@@ -76,7 +98,12 @@ cdef inline void sum_stretch(Step step, bint weighted, const Stretch* stretch) n
     cdef int tall = 1 if step == WHOLE_POWER else 4 if REGISTERS >= 32 else 2
     cdef real* running
     cdef RowPairs pairs
-    pairs.step, pairs.x_stride, pairs.next = step, stretch.x.stride, stretch.next
+    cdef Fetch fetch = Fetch(stretch.next.values, 0, 0, 0)
+    if fetch.start:
+        fetch.row_stride = stretch.next.row_stride
+        fetch.n_bytes = y.n_columns * stretch.next.column_stride
+        fetch.share = fetch.n_bytes * LANES // (SCORE_LANES * max(n_x // tall, 1)) + 1
+    pairs.step, pairs.x_stride = step, stretch.x.stride
     pairs.weighted, pairs.weights = weighted, <const real*>stretch.terms.weights
     pairs.exponent = exact_exponent(step, &stretch.terms)
     for j in range(STRETCH_ROWS):
@@ -87,14 +114,14 @@ cdef inline void sum_stretch(Step step, bint weighted, const Stretch* stretch) n
         running = <real*>stretch.running + i * STRETCH_ROWS * SCORE_LANES
         if step == PRODUCT and not stretch.x.values:
             pairs.height = 0
-            sum_rows(&pairs, y.n_columns, stretch.is_first, running)
+            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &fetch)
         elif tall > 1 and i + tall <= n_x:
             pairs.height = tall
-            sum_rows(&pairs, y.n_columns, stretch.is_first, running)
+            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &fetch)
         else:
             pairs.height = 1
-            sum_rows(&pairs, y.n_columns, stretch.is_first, running)
-        i, pairs.next.values = i + max(pairs.height, 1), NULL
+            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &fetch)
+        i += max(pairs.height, 1)
     for i in range(n_x if totals.values else 0):
         for j in range(y.n_rows):
             running = <real*>stretch.running + (i * STRETCH_ROWS + j) * SCORE_LANES
