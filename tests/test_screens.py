@@ -329,6 +329,17 @@ def test_runs_of_parallel_codes_do_not_wrap(rng, each_isa, metric, width, method
     check_bounds(Y[-12:] * 1.01, Y, metric, method, each_isa)
 
 
+def test_a_mirrored_row_precedes_even_an_infinite_product(rng):
+    X = rng.normal(size=(8000, 9))
+    X[:, 0] = 0
+    X[[10, 20], 0] = 1e200
+    for n_threads in (1, 8):
+        _, indices, offsets = radius_neighbors(
+            X, radius=-20, metric="negative_dot", include_self=True, n_threads=n_threads
+        )
+        assert indices[offsets[20] : offsets[21]].tolist() == [20, 10]
+
+
 @over_metrics("jaccard", "hamming")
 @over("shape", [(700, 300), (4500, 256), (1100, 2047)])
 @over("density", [0.02, 0.5])

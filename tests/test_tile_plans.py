@@ -87,6 +87,27 @@ def test_correlations_of_rows_whose_start_is_unlike_the_rest(rng, each_isa, n_co
         assert distances[4, 0] == 0
 
 
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("n_columns", [520, 2100])
+@over("dtype", ["float32", "float64"])
+def test_triangles_of_wide_rows(rng, each_isa, metric, n_columns, dtype):
+    X = rng.normal(size=(N_ROWS, n_columns)).astype(dtype)
+    X[200] = X[3]
+    oracle = Oracle(X, **metric)
+    for _ in each_isa():
+        oracle.check_matrix(pairwise_distances(X, **metric))
+        oracle.check_condensed(pdist(X, **metric))
+
+
+@over_metrics("euclidean", "cosine")
+@over("dtype", ["int16", "float32", "float64"])
+def test_columns_dealt_to_many_panels(rng, each_isa, metric, dtype):
+    X, Y = ((30 * rng.normal(size=(n, 11))).astype(dtype) for n in (7, 1111))
+    for _ in each_isa():
+        expected = pairwise_distances(X, Y, **metric)
+        assert_identical(pairwise_distances(X, np.asfortranarray(Y), **metric), expected)
+
+
 @over("name", list(HOSTILE))
 @over("dtype", ["float32", "float64"])
 @over("n_columns", [67, 2100])

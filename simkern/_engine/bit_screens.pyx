@@ -29,7 +29,7 @@ cdef class BuildBitPanels(Job):
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t j, n_words = self.panels.n_words
         cdef Packing packing  # words are read in place, so it holds nothing but its rows
-        packing.rows = span_of(task, TASK_ROWS, self.packer.rows.view.n_rows)
+        packing.rows, packing.storage = span_of(task, TASK_ROWS, self.panels.n_rows), NULL
         cdef uint32_t* words = self.panels.words + packing.rows.start * n_words
         if self.panels.sliced:
             self.bits.fill_slices(packing.rows, words)

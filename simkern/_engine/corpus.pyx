@@ -91,7 +91,7 @@ cdef class Corpus:
             else:
                 screen = code_screen(built, x)
         elif method == "whole bytes":
-            screen = whole_byte_screen(self.metric, x, self.rows, n_threads)
+            screen = whole_byte_screen(self.metric, x, scorer.y.rows, n_threads)
         elif method == "peaked postings":
             screen = chebyshev_screen(scorer, built)
         elif method == "rounded postings":

@@ -43,11 +43,13 @@ cdef class Sort(Job):
             items = <Candidate*>held.data
             for i in range(n):
                 distance, position = self.distances[start + i], self.positions[start + i]
-                items[i] = Candidate(-INFINITY if position == row else distance, position, distance)
+                items[i] = Candidate(distance, position, distance)
+                if position == row:  # in a place that no row can precede
+                    items[i].upper, items[i].position = -INFINITY, -1
             sort(items, n, &scratch)
             for i in range(n):
                 self.distances[start + i] = items[i].lower
-                self.positions[start + i] = items[i].position
+                self.positions[start + i] = row if items[i].position < 0 else items[i].position
         free(held.data)
         free(scratch.data)
         return status

@@ -102,7 +102,9 @@ cdef class Packer:
         cdef char* panel
         cdef Span rows
         cdef bint gathers = not (self.transforms or self.integers) and is_column_major(self.rows)
-        cdef Py_ssize_t n_dealt = deal_columns(self, packing.rows, columns, panels) if gathers else 0
+        cdef Py_ssize_t n_dealt = 0
+        if gathers:
+            n_dealt = deal_columns(self, packing.rows, columns, panels)
         for start from 0 <= start < packing.rows.count by panel_rows:
             rows = Span(packing.rows.start + start, min(panel_rows, packing.rows.count - start))
             panel = <char*>panels + start * (columns.count + 2 * (self.integers != NULL)) * size

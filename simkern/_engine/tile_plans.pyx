@@ -135,8 +135,7 @@ cdef Tiles new_tiles(Metric metric, Rows x, Rows y):
 cdef int use_words(Tiles tiles, Words x, Words y, Step step, double scale, bint single) except -1:
     tiles.pack_as(x.rows, y.rows, True, single)
     tiles.x_words, tiles.y_words, tiles.has_terms = x, y, True
-    tiles.integers = integer_kernels()
-    tiles.tile, tiles.terms.step, tiles.finish.scale = tiles.integers.tile, step, scale
+    tiles.tile, tiles.terms.step, tiles.finish.scale = integer_kernels().tile, step, scale
     return 0
 
 

@@ -37,7 +37,6 @@ cdef class Tiles(Blocks):
     cdef double plain_floor
     cdef Words x_words
     cdef Words y_words
-    cdef const IntegerKernels* integers  # beside words
     cdef Tile tile
     cdef Terms terms
     cdef Dtype sums_dtype

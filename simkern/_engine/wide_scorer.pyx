@@ -10,7 +10,7 @@ from libc.stdint cimport UINT64_MAX, uint64_t
 
 from simkern._engine.batch_scorer cimport Bench, make_batch_scorer, narrow_pair_cost
 from simkern._engine.loader cimport Loader, Row, make_loader
-from simkern._engine.memory cimport Arena, ceil_div, clamp, round_up
+from simkern._engine.memory cimport CACHE_LINE, Arena, ceil_div, clamp, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, UNIT, Metric
 from simkern._engine.rows cimport Rows, is_column_major
 from simkern._engine.scorer cimport Desk, angular
@@ -194,7 +194,7 @@ cdef void stream(WideScorer self, Worker* worker, Py_ssize_t first, Span columns
         stretch.totals = Block(worker.totals + first * SIDE_ROWS, SIDE_ROWS, 0, 0)
     if first + STRETCH_ROWS >= side.rows.count:
         stretch.next = stored_from(side, side.rows.count * is_last, 0 if is_last else stop)
-    if side.n_converted > STRETCH_ROWS or side.view.offsets:
+    if side.n_converted > STRETCH_ROWS or side.view.offsets or side.view.column_stride > CACHE_LINE:
         stretch.next.values = NULL
     self.kernels.reduce_stretch(&stretch)
     for i in range(stretch.y.n_rows):

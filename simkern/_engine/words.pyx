@@ -19,8 +19,8 @@ cdef enum:
 
 
 cdef class Words:
-    """`rows` is typed as float32, so that the float kernels can move it. `terms` has a number for
-    each row, which is NaN unless the row is one of the `n_packed`."""
+    """`rows` is typed as float32 or BYTE_PAIR, so that the float kernels can move it. `terms` has a
+    number for each row, which is NaN unless the row is one of the `n_packed`."""
 
     cdef void fill_slices(self, Span rows, uint32_t* slices) noexcept nogil:
         """For bits. There must be room for whole slices, whose spare rows may hold anything."""

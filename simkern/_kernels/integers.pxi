@@ -94,7 +94,7 @@ cdef void tile(
         tile_block(WORD_MAXIMA, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_PRODUCTS:
         tile_block(BYTE_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
-    elif terms.step == HALF_PRODUCTS:
+    elif terms.step == HALF_PRODUCTS and has_runs():  # no other CPU has a use for it
         tile_block(HALF_PRODUCTS, False, NULL, NULL, x, panels, sums, next)
     elif terms.step == BYTE_MAXIMA:
         tile_block(BYTE_MAXIMA, False, NULL, NULL, x, panels, sums, next)

@@ -3,7 +3,8 @@
 #
 # A tally takes the same two bytes of each word. It may wrap on the way, but ends within range:
 # `encode` keeps the length of those bytes within 181 in X and in Y, and 181² < 2**15. The bias of
-# Y would break that, so a tally starts from minus what the bias will add.
+# Y would break that, so a tally starts from minus what the bias will add. Rows that are not
+# encoded keep to the length by holding no byte beyond LARGEST_SIGNED_BYTE, a quarter of it.
 # Layout: the start for run r of a row of X lies r + 1 words before that row.
 
 cdef enum:

@@ -18,22 +18,22 @@ cdef struct RowPairs:
 
 
 # STRETCH_ROWS that will be read next, fetched a share before each pass.
-cdef struct Fetch:
+cdef struct NextRows:
     const char* start
     Py_ssize_t row_stride
     Py_ssize_t n_bytes  # that are left of each row
     Py_ssize_t share
 
 
-cdef void fetch_share(Fetch* fetch) noexcept nogil:
+cdef void fetch_some(NextRows* next) noexcept nogil:
     cdef Py_ssize_t k = 0
     cdef int j
-    while k < min(fetch.share, fetch.n_bytes):
+    while k < min(next.share, next.n_bytes):
         for j in range(STRETCH_ROWS):
-            prefetch_far(fetch.start + j * fetch.row_stride + k)
+            prefetch_far(next.start + j * next.row_stride + k)
         k += 64
-    fetch.start += k
-    fetch.n_bytes -= k
+    next.start += k
+    next.n_bytes -= k
 
 
 cdef inline void add_vector(
@@ -79,13 +79,13 @@ cdef inline void sum_vectors(
 
 
 cdef inline void sum_rows(
-    const RowPairs* pairs, Py_ssize_t n, bint is_first, real* running, Fetch* fetch
+    const RowPairs* pairs, Py_ssize_t n, bint is_first, real* running, NextRows* next
 ) noexcept nogil:
     """Each vector of the running sums takes a pass over its own columns. A last, short vector
     comes apart, or its masks would take the registers that the loop needs."""
     cdef Py_ssize_t lane, n_whole = n - n % LANES
     for lane from 0 <= lane < SCORE_LANES by LANES:
-        fetch_share(fetch)
+        fetch_some(next)
         sum_vectors(pairs, Span(lane, n_whole - lane), LANES, is_first, running + lane)
     if n_whole < n:
         sum_vectors(pairs, Span(n_whole, 1), n - n_whole, False, running + n_whole % SCORE_LANES)
@@ -98,11 +98,11 @@ cdef inline void sum_stretch(Step step, bint weighted, const Stretch* stretch) n
     cdef int tall = 1 if step == WHOLE_POWER else 4 if REGISTERS >= 32 else 2
     cdef real* running
     cdef RowPairs pairs
-    cdef Fetch fetch = Fetch(stretch.next.values, 0, 0, 0)
-    if fetch.start:
-        fetch.row_stride = stretch.next.row_stride
-        fetch.n_bytes = y.n_columns * stretch.next.column_stride
-        fetch.share = fetch.n_bytes * LANES // (SCORE_LANES * max(n_x // tall, 1)) + 1
+    cdef NextRows next = NextRows(stretch.next.values, 0, 0, 0)
+    if next.start:
+        next.row_stride = stretch.next.row_stride
+        next.n_bytes = y.n_columns * stretch.next.column_stride
+        next.share = next.n_bytes * LANES // (SCORE_LANES * max(n_x // tall, 1)) + 1
     pairs.step, pairs.x_stride = step, stretch.x.stride
     pairs.weighted, pairs.weights = weighted, <const real*>stretch.terms.weights
     pairs.exponent = exact_exponent(step, &stretch.terms)
@@ -114,13 +114,13 @@ cdef inline void sum_stretch(Step step, bint weighted, const Stretch* stretch) n
         running = <real*>stretch.running + i * STRETCH_ROWS * SCORE_LANES
         if step == PRODUCT and not stretch.x.values:
             pairs.height = 0
-            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &fetch)
+            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &next)
         elif tall > 1 and i + tall <= n_x:
             pairs.height = tall
-            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &fetch)
+            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &next)
         else:
             pairs.height = 1
-            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &fetch)
+            sum_rows(&pairs, y.n_columns, stretch.is_first, running, &next)
         i += max(pairs.height, 1)
     for i in range(n_x if totals.values else 0):
         for j in range(y.n_rows):

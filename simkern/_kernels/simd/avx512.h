@@ -27,7 +27,8 @@ OPERATION vec v_load_floats(const float *p) {
     return BY_PRECISION(_mm512_loadu_ps(p), _mm512_cvtps_pd(_mm256_loadu_ps(p)));
 }
 OPERATION vec v_load_first_floats(const float *p, int n) {
-    return BY_PRECISION(v_load_first(p, n), _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p)));
+    return BY_PRECISION(
+        v_load_first(p, n), _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << n) - 1, p)));
 }
 OPERATION vec v_round(vec a) { return REAL_OP(roundscale)(a, _MM_FROUND_NO_EXC); }
 /* An FMA leaves the adders, which also take maxima, half the work on Zen. */
