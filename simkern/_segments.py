@@ -19,7 +19,6 @@ _LARGE_MAP_BYTES = 1 << 24  # a larger map may not fit in memory, so it is not m
 _MOST_WIDENING_BYTES = 1 << 24  # that a merge may add, by giving rows a wider dtype or storage
 _LEAST_LIVE_SHARE = 0.75
 _LEAST_LIVE_SHARE_OF_MAP = 0.25  # what is then copied is no larger than the screen it frees
-_EXPECTED_QUERIES = 10**6
 
 
 class Segment(NamedTuple):
@@ -42,7 +41,7 @@ class Segment(NamedTuple):
 
 
 def make_segment(metric: Metric, rows: Rows, ids: Ids) -> Segment:
-    return Segment(Corpus(metric, rows, _EXPECTED_QUERIES), ids, n_bytes(rows))
+    return Segment(Corpus(metric, rows), ids, n_bytes(rows))
 
 
 def tidied(

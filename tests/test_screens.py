@@ -277,6 +277,50 @@ def test_a_limit_guessed_from_sorted_rows_is_corrected(rng, metric):
     assert_identical(knn(X, Y, k=700, **metric), [part[:, :700] for part in ranking])
 
 
+@over("k", [20, 150])
+def test_a_limit_guessed_for_shuffled_rows_is_corrected(rng, k):
+    """The first queries find Y shuffled, but the neighbours of the last lie together."""
+    X, Y = (rng.normal(size=(n, 24)).astype(np.float32) for n in (1500, 70_000))
+    X[-40:] += 3
+    Y[:200] += 3
+    expected = knn(X[-60:], Y, k=len(Y))
+    found = knn(X, Y, k=k, n_threads=1)
+    assert_identical([part[-60:] for part in found], [part[:, :k] for part in expected])
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("k", [10, 40])
+def test_a_limit_guessed_by_rank_is_corrected(rng, each_isa, metric, k):
+    """Rows of unequal lengths have unequal errors, so their sums rank them poorly."""
+    rows = (rng.normal(size=(2300, 100)) * rng.lognormal(0, 1, (2300, 1))).astype(np.float32)
+    X, Y = rows[:300], rows[300:]
+    among_y = knn(Y[:50], Y, k=len(Y), **metric)
+    is_other = among_y.indices != np.arange(50)[:, None]
+    expected = [part[:, :k] for part in knn(X, Y, k=len(Y), **metric)]
+    for _ in each_isa():
+        assert_identical(knn(X, Y, k=k, **metric), expected)
+    assert_identical(
+        knn(Y, k=k, **metric).indices[:50], among_y.indices[is_other].reshape(50, -1)[:, :k]
+    )
+
+
+@over_metrics("euclidean", "sqeuclidean", "cosine", "negative_dot")
+@over("name", list(HOSTILE))
+@over("shape", {"many queries": (1500, 40), "many rows": (60, 1000)})
+def test_float64_rows_screened_in_float32(rng, each_isa, metric, name, shape):
+    """Some rows differ only beyond float32."""
+    X, Y = hostile(name, rng, *shape, 70, "float64")
+    Y[1:12] = Y[0] * (1 + 1e-9 * rng.normal(size=(11, 70)))
+    X[:4] = Y[0] * (1 + np.array([[0], [1e-9], [1e-4], [0.5]]) * rng.normal(size=(4, 70)))
+    x, y = as_row_pair(X, Y, None)
+    corpus = Corpus(as_metric(metric["metric"], None, None, 70), y, len(x))
+    expected = [part[:, :3] for part in knn(X[:20], Y, k=len(Y), **metric)]
+    corpus.method = "tiles of queries" if len(X) > len(Y) else "plain"
+    for _ in each_isa():
+        found = merge_nearest(nearest(corpus, x, 3, **OPTIONS), len(x), 3)
+        assert_identical([part[:20] for part in found], expected)
+
+
 @over("n_threads", [1, 2])
 def test_a_limit_guessed_among_infinite_distances_is_corrected(rng, n_threads):
     Y = 1e200 * rng.normal(size=(5000, 20))

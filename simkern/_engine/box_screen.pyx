@@ -6,7 +6,7 @@ and chords on the sphere the second. An angular distance is half a squared chord
 """
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, M_PI, asin, fabs, pow, sin, sqrt
+from libc.math cimport INFINITY, M_PI, fabs, pow, sin, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -14,7 +14,7 @@ from simkern._engine.collector cimport Candidate, Collector, Slot, admits, is_wi
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport prefetch_line
 from simkern._engine.metric cimport PLAIN, SPHERE
-from simkern._engine.sphere cimport as_points
+from simkern._engine.sphere cimport arc_of_squared_sine, as_points
 from simkern._engine.tasks cimport OK, Status
 from simkern._engine.tree cimport Level
 from simkern._kernels.tables cimport *
@@ -158,8 +158,8 @@ cdef class BoxScreen(Screen):
                 distance * (1 + total * 0.05) + CHORD_ERROR, position, distance - CHORD_ERROR
             )
         return Candidate(
-            2 * asin(min(0.5 * distance + CHORD_ERROR, 1)), position,
-            2 * asin(0.5 * distance - CHORD_ERROR),
+            2 * arc_of_squared_sine((0.5 * distance + CHORD_ERROR) ** 2), position,
+            2 * arc_of_squared_sine((0.5 * distance - CHORD_ERROR) ** 2),
         )
 
 

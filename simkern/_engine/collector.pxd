@@ -41,6 +41,9 @@ cdef class Collector:
     cdef double radius
     cdef double likely_error  # as a share of what a screen's bounds allow
     cdef bint optimistic  # whether limits rest on that, rather than on the bounds themselves
+    cdef bint looks_shuffled  # Y does, by the answers of the task before
+    cdef Py_ssize_t n_answer_pairs  # of this task, that have been looked at for that
+    cdef Py_ssize_t n_close_pairs
     cdef bint all_settled  # whether the screen offers no other rows
     cdef bint without_floors  # for a screen that has no use for them, and no fallback
     cdef bint self_search

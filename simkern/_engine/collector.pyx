@@ -71,10 +71,12 @@ cdef class Collector:
 
         That tightens a limit long before k rows would. `conclude` finds out if it went too far.
         """
-        cdef double mean = 1.2 * self.k * share
-        self.n_wanted, self.capacity = <Py_ssize_t>(mean + 4 * sqrt(mean) + 16), 2 * self.k
+        cdef double mean = self.k * share, most = 1.2 * mean + 4 * sqrt(1.2 * mean) + 16
+        if self.looks_shuffled:
+            most = mean + 3.5 * sqrt(mean * max(1 - share, 0)) + 4
+        self.n_wanted, self.capacity = <Py_ssize_t>most, 2 * self.k
         if self.n_wanted < self.k:
-            self.capacity = min(self.n_wanted * 4 // 3 + 32, self.capacity)
+            self.capacity = min(self.n_wanted * 4 // 3 + 24, self.capacity)
         else:
             self.n_wanted = self.k
 

@@ -25,37 +25,50 @@ from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.ranked_screen cimport ROWS_PER_NEIGHBOR, ranked_screen, suits_ranking
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport has_even_lengths, rounded_screen, suits_rounded_screen
-from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings, screens_in_float32
+from simkern._engine.routes cimport (
+    choose_blocks, is_narrow, prefers_postings, prefers_sparse_rowwise, screens_in_float32
+)
 from simkern._engine.rows cimport holds_float_rows
 from simkern._engine.rowwise cimport suits_rowwise
 from simkern._engine.scorer cimport make_scorer
+from simkern._engine.sparse_rowwise cimport sparse_rowwise_pair_cost
 from simkern._engine.sparse_screen cimport sparse_screen, suits_sparse_screen
 from simkern._engine.sphere cimport as_points
 from simkern._engine.term_screen cimport (
     build_term_postings, suits_term_screen, term_pair_cost, term_screen
 )
-from simkern._engine.tile_plans cimport byte_blocks, byte_size, suits_byte_blocks
+from simkern._engine.tile_plans cimport byte_blocks, byte_size, suits_byte_blocks, suits_rounding
 from simkern._engine.tree cimport build_tree
 from simkern._engine.words cimport compares_bits
 from simkern._kernels.tables cimport *
 
+cdef enum:
+    LASTING_QUERIES = 1_000_000
+
 
 cdef class Corpus:
     """Rows that never change. A structure is built when a search first chooses it, and is judged
-    by what it would save over `n_queries` queries in all.
+    by what it would save over `n_queries` queries in all. Without that number, as many are expected
+    as have come so far, and a structure is made to last.
 
     `method` overrides the choice wherever that method applies, so that tests can reach each.
     For products, "postings" asks for whichever of those suit the rows, however narrow they are;
     "tiles of queries" asks `nearest_of_few` for its tile.
     """
 
-    def __init__(self, Metric metric, Rows rows, Py_ssize_t n_queries):
-        self.metric, self.rows, self.n_queries, self.built = metric, rows, n_queries, {}
+    def __init__(self, Metric metric, Rows rows, n_queries=None):
+        self.metric, self.rows, self.built = metric, rows, {}
+        self.n_queries = n_queries or 1
+        self.most_queries = LASTING_QUERIES if n_queries is None else self.n_queries
 
     def prepare(self, n_threads):
         """Build what queries like the rows themselves would need."""
+        self.n_queries = self.most_queries
         if self.rows.view.n_rows:
             structure(self, choose(self, self.scorer(self.rows), 1).method, 1, n_threads)
+
+    cdef void count_queries(self, Rows x) noexcept:
+        self.n_queries = min(self.n_queries + 2 * x.view.n_rows, self.most_queries)
 
     cdef Scorer scorer(self, Rows x):
         if not repays_floats(self.metric, x, self.rows):
@@ -137,9 +150,11 @@ cdef double plain_pair_cost(Metric metric, Rows x, Rows y, double k=1) except -1
     time, and Y is packed for each such block."""
     if suits_rowwise(metric, x, y):
         return 4 + 0.06 * metric.n_columns
-    cdef double lanes = float_kernels(metric.suits_float32(x, y)).n_lanes
+    cdef double lanes = float_kernels(
+        metric.suits_float32(x, y) or suits_rounding(metric, x, y)
+    ).n_lanes
     cdef bint rooted = metric.finish.formula == SQUARE_ROOT
-    cdef double finish = 10 if metric.form == SPHERE else 0.15 + rooted * min(50 / lanes**2, 2)
+    cdef double finish = 2 if metric.form == SPHERE else 0.15 + rooted * min(50 / lanes**2, 2)
     cdef double n_queries = min(<double>x.view.n_rows, 512, 1 + 5e4 / k)
     return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / n_queries)
 
@@ -166,7 +181,7 @@ cdef object structure(Corpus corpus, str method, double k, n_threads):
     if method == "boxes":
         built = build_tree(as_points(metric, y, n_threads), metric.terms, n_threads)
     elif method == "bits":
-        built = build_bit_panels(y, corpus.n_queries, n_threads)
+        built = build_bit_panels(y, corpus.most_queries, n_threads)
     elif method == "bytes":
         built = build_codes(metric, y, choose_projection(corpus, k), n_threads)
     elif method == "peaked postings":
@@ -189,7 +204,7 @@ cdef Projection choose_projection(Corpus corpus, double k) except *:
     cdef double n_rows = corpus.rows.view.n_rows
     if corpus.method == "projections":
         return ALWAYS
-    if n_rows < max(4096, ROWS_PER_NEIGHBOR * k) or (corpus.n_queries - 400) * n_rows <= 1e7:
+    if n_rows < max(4096, ROWS_PER_NEIGHBOR * k) or (corpus.most_queries - 400) * n_rows <= 1e7:
         return NEVER
     return IF_IT_PAYS
 
@@ -291,6 +306,8 @@ cdef Choice choose(Corpus corpus, Scorer scorer, double k):
         choice.consider(choose_postings(corpus, x), 300 + scoring + n_rows * (
             overlap_pair_cost(metric, x, y) + (50 + 20 * y.mean_entries()) / n_queries
         ))
+        if prefers_sparse_rowwise(metric, x, y):
+            choice.consider("plain", 300 + scoring + width + n_rows * sparse_rowwise_pair_cost(y))
     elif not is_narrow(metric, x, y):
         if suits_chebyshev_screen(metric, x, y):
             return choice.insist("peaked postings")

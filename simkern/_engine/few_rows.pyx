@@ -20,7 +20,7 @@ from simkern._engine.rows cimport get, holds_float_rows, put, span_of
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._engine.tile_plans cimport tiled_blocks
+from simkern._engine.tile_plans cimport suits_rounding, tiled_blocks
 from simkern._engine.tiles cimport SEGMENT, Tiles
 from simkern._engine.wide_scorer cimport batch_pair_cost, choose_batch_scorer
 from simkern._engine.words cimport compares_bits
@@ -204,8 +204,8 @@ cdef double tiled_cost(Scorer scorer, Py_ssize_t k) noexcept:
     cdef Metric metric = scorer.metric
     cdef Rows x = scorer.x.rows, y = scorer.y.rows
     cdef double width = metric.n_columns / (12.0 if compares_bits(metric, x, y) else 1)
-    cdef double pair_cost = 0.25 + 0.06 * k + 10 * (metric.form == SPHERE) + width * (
-        0.015 if metric.suits_float32(x, y) else 0.03
+    cdef double pair_cost = 0.25 + 0.06 * k + 1.5 * (metric.form == SPHERE) + width * (
+        0.015 if metric.suits_float32(x, y) or suits_rounding(metric, y, x) else 0.03
     )
     if metric.is_count():  # which are finished in float64, and need no scoring
         return 10 + 0.3 * width + y.view.n_rows * (pair_cost + 0.5)

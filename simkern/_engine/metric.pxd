@@ -81,6 +81,9 @@ cdef class Metric:
     cdef bint needs_exact_integers(self, Rows x, Rows y) noexcept
 
 
+cdef bint fits_float32(Metric metric, Rows rows) noexcept
+
+
 cdef inline double tolerance(bint single) noexcept nogil:
     """The error that the accuracy contract allows."""
     return 1e-5 if single else 1e-12

@@ -46,6 +46,21 @@ cdef double sum_error(Metric metric, Py_ssize_t n_terms, bint single) noexcept n
     return n_roundings * roundoff(single) + 264 * roundoff(False) + metric.scorer_error()
 
 
+cdef Finish overlap_finish(Metric metric, Rows x, Rows y, Py_ssize_t n_terms) noexcept:
+    """For float64 sums of so many terms without compensation."""
+    cdef Finish finish = metric.finish
+    cdef double error = sum_error(metric, n_terms, False)
+    shared_terms(metric, &finish.scale)
+    finish.checked = not metric.is_count()
+    if metric.is_angular():
+        finish.floor = 2 * error
+    elif finish.checked:
+        finish.floor = metric.underflow_floor(x, y, False)
+        error -= metric.scorer_error()  # which matters only beside the scorer's own distances
+        finish.slack = error / (metric.total_tolerance(False) - error)
+    return finish
+
+
 cdef double overlap_pair_cost(Metric metric, Rows x, Rows y) noexcept:
     cdef double entry_cost = 0.3 if metric.terms.step == REAL_POWER else 0.03
     return 0.1 + entry_cost * min(x.mean_entries(), y.mean_entries())
@@ -151,7 +166,8 @@ cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
     # Blocks decide which columns are dense, and so the roundings: threads must not change them.
     block_rows = even_block_rows(y, BLOCK_ROWS, MAX_PANEL_ROWS, 4)
     overlaps.postings.build_in(metric, y, False, block_rows, n_threads)
-    overlaps.kernels, overlaps.finish = overlaps.postings.kernels, metric.finish
+    overlaps.kernels = overlaps.postings.kernels
+    overlaps.finish = overlap_finish(metric, x, y, min(y.longest_row + 1, <Py_ssize_t>RUN))
     overlaps.terms = shared_terms(metric, &overlaps.finish.scale)
     overlaps.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)
     overlaps.x_strip = STRIP_ROWS
@@ -159,13 +175,4 @@ cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
     overlaps.pair_cost = 1 + overlap_pair_cost(metric, x, y) + (
         (20 + x.mean_entries()) / max(y.view.n_rows, 1)  # for listing X
     )
-
-    cdef double error = sum_error(metric, min(y.longest_row + 1, <Py_ssize_t>RUN), False)
-    overlaps.finish.checked = not metric.is_count()
-    if metric.is_angular():
-        overlaps.finish.floor = 2 * error
-    elif overlaps.finish.checked:
-        overlaps.finish.floor = metric.underflow_floor(x, y, False)
-        error -= metric.scorer_error()  # which matters only beside the scorer's own distances
-        overlaps.finish.slack = error / (metric.total_tolerance(False) - error)
     return overlaps

@@ -22,6 +22,7 @@ cnp.import_array()
 cdef enum:
     MOST_BATCHED_COLUMNS = 48  # wider rows cost more to transpose than to score one by one
     MOST_BATCHED_RUNS = 512  # of column-major floats; more leave too few rows to a batch
+    EXPANDED_PER_ENTRY = 24  # columns that are summed in the time that sparse rows merge one
     COUNTED_ROWS = 256  # at a time
     PLAIN_SUM_COLUMNS = 1024  # up to which even a float32 cosine needs no compensation
 
@@ -174,7 +175,7 @@ cdef Rows as_packed(Rows rows, n_threads):
 
 
 cdef bint holds_floats(Rows rows, Dtype widest) noexcept:
-    return FLOAT16 <= rows.view.dtype <= widest and not rows.view.offsets and (
+    return FLOAT16 <= rows.view.dtype <= widest and (
         rows.view.n_columns > MOST_BATCHED_RUNS or not is_column_major(rows)
     )
 
@@ -182,6 +183,7 @@ cdef bint holds_floats(Rows rows, Dtype widest) noexcept:
 cdef bint needs_no_survey(Metric metric, Rows x, Rows y, Dtype result) noexcept:
     return (
         holds_floats(x, result) and holds_floats(y, result)
+        and metric.n_columns <= EXPANDED_PER_ENTRY * (x.mean_entries() + y.mean_entries() + 4)
         and (metric.form == PLAIN or metric.is_angular()) and not metric.terms.weights
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
         and metric.n_columns >= (16 if metric.form == UNIT else 6)

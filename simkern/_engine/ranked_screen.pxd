@@ -4,7 +4,7 @@ from simkern._engine.screen cimport Screen
 
 
 cdef enum:
-    ROWS_PER_NEIGHBOR = 128  # of Y, beyond which ranking them all costs more than it saves
+    ROWS_PER_NEIGHBOR = 128  # of Y, up to which ranking them all pays for any large k
 
 
 cdef bint suits_ranking(Scorer scorer, double k) except -1

@@ -1,14 +1,15 @@
-"""The byte screen for queries that each want a good share of Y.
+"""The byte screen for queries that each want one row of Y in some hundreds, or more.
 
 With a query's sums for all of Y at hand, a close guess at its limit is cheap. Nearly every row
 that passes the sieve then has to be scored, so none is bounded first. The queries of a task share
-those rows many times over, and they are scored a block of Y at a time, so that each row comes from
-memory once.
+those rows many times over, and they are scored a block of Y at a time, so that most come from a
+cache.
 """
 
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, int32_t
 from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
 from simkern._engine.byte_screens cimport ByteScreen, code_screen
 from simkern._engine.codes cimport code_pair_cost
@@ -24,12 +25,11 @@ from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Status
 from simkern._kernels.tables cimport *
 
 cdef enum:
-    LEAST_K = 32
     LEAST_QUERIES = 12  # which fill whole tiles on every instruction set
     MOST_ROWS = 1 << 16
-    MOST_SUMS = 3 << 18  # at a time
-    BLOCK_BYTES = 384 << 10  # two of which fit the L2 cache
-    LEAST_RUN = 8  # rows of a block for each query, which repay loading it
+    SUMS_BYTES = 3 << 20  # for a worker, unless that is little beside the codes
+    BLOCK_BYTES = 384 << 10  # for the L2 cache
+    LEAST_RUN = 24  # rows of a block for each query, which repay loading it
 
 cdef double STEP_NANOSECONDS = 5e7
 
@@ -46,7 +46,7 @@ cdef class RankedScreen(Screen):
     cdef Arena arena
     cdef Ranker* rankers
     cdef int n_rankers
-    cdef Py_ssize_t block_rows
+    cdef Py_ssize_t least_block_rows
 
     def __dealloc__(self):
         cdef int worker
@@ -55,7 +55,8 @@ cdef class RankedScreen(Screen):
 
     cdef int allocate(self, int n_workers) except -1:
         cdef Py_ssize_t stride = round_up(self.y_block, MAX_PANEL_ROWS)
-        cdef Py_ssize_t n_strips = clamp(MOST_SUMS // (LEAST_QUERIES * stride), 1, 4)
+        cdef Py_ssize_t row_bytes = max(SUMS_BYTES // stride, self.inner.codes.n_words // n_workers)
+        cdef Py_ssize_t n_strips = clamp(row_bytes // (4 * LEAST_QUERIES), 1, 4)
         cdef Py_ssize_t n_summed = min(n_strips * LEAST_QUERIES, self.x_block)
         cdef Ranker* ranker
         cdef int worker
@@ -76,6 +77,7 @@ cdef class RankedScreen(Screen):
         cdef bint are_new = self.inner.take_if_new(worker, queries)
         cdef Py_ssize_t i, n_listed = 0, n_summed = ranker.sums.n_rows
         cdef const int32_t* sums
+        cdef int32_t* listed
         cdef Span group
         cdef Slot* slot
         for i in range(queries.count):
@@ -86,22 +88,28 @@ cdef class RankedScreen(Screen):
             if is_concluded(slot):
                 continue
             sums = <const int32_t*>ranker.sums.values + (i - group.start) * ranker.sums.stride
-            if are_new and collector.k:
-                guess_limit(self, collector, slot, &worker.queries[i], sums, ranker.merits)
             if not reserve(&ranker.listed, 4 * (n_listed + ranker.sums.stride + MAX_PANEL_ROWS)):
                 return OUT_OF_MEMORY
-            self.inner.aim_meshes(worker, collector, Span(i, 1), 0)
-            ranker.lists[i].count = self.inner.codes.kernels.list_passing(
-                self.inner.step, &worker.meshes[2 * i], self.inner.scales, sums, rows.count,
-                <int32_t*>ranker.listed.data + n_listed,
-            )
+            listed = <int32_t*>ranker.listed.data + n_listed
+            if collector.k:
+                guess_limit(self, collector, slot, &worker.queries[i], sums, ranker.merits)
+            ranker.lists[i].count = list_rows(self, worker, collector, i, sums, listed)
+            if collector.k and not are_new:  # this guess, or a tighter one, has failed
+                prove_limit(self, collector, slot, &worker.queries[i], sums, ranker, i)
+                ranker.lists[i].count = list_rows(self, worker, collector, i, sums, listed)
             n_listed += ranker.lists[i].count
             collector.n_doubted += ranker.lists[i].count
             if doubts_exceed(collector, collector.doubts_allowed * (i + 4)):
                 collector.abandoned = True
                 return OK
-        for i in range(ceil_div(rows.count, self.block_rows)):
-            score_block(collector, ranker, queries.count, span_of(i, self.block_rows, rows.count))
+        if n_listed == 0:
+            return OK
+        memset(<int32_t*>ranker.listed.data + n_listed, 0, PICKS_AHEAD * sizeof(int32_t))
+        cdef Py_ssize_t block_rows = max(
+            self.least_block_rows, LEAST_RUN * queries.count * rows.count // n_listed
+        )
+        for i in range(ceil_div(rows.count, block_rows)):
+            score_block(collector, ranker, queries.count, (i + 1) * block_rows)
         return OK
 
 
@@ -124,37 +132,66 @@ cdef void guess_limit(
         slot.limit, slot.limit_position, slot.guessed = edge.upper, INT64_MAX, True
 
 
-cdef void score_block(
-    Collector collector, Ranker* ranker, Py_ssize_t n_queries, Span block
+cdef void prove_limit(
+    RankedScreen self, Collector collector, Slot* slot, Query* query, const int32_t* sums,
+    const Ranker* ranker, Py_ssize_t index,
 ) noexcept nogil:
-    cdef const RowView* y = &collector.scorer.y.rows.view
-    cdef Py_ssize_t i, n, stop = block.start + block.count
-    cdef Ahead ahead = Ahead(
-        y.values + stop * y.row_stride, min(block.count, y.n_rows - stop) * y.row_stride
+    """In place of the guess, the highest upper bound of any k rows that it has let through."""
+    cdef const int32_t* listed = <const int32_t*>ranker.listed.data + ranker.lists[index].start
+    cdef Py_ssize_t i, n_bounded = 0
+    cdef double highest = -INFINITY
+    cdef Candidate candidate
+    slot.limit, slot.limit_position, slot.guessed = collector.radius, INT64_MAX, False
+    for i in range(ranker.lists[index].count):
+        candidate = Candidate(INFINITY, listed[i], -INFINITY)
+        self.inner.bound(query, sums[listed[i]], &candidate)
+        if candidate.upper < slot.limit and admits(collector, slot, listed[i]):
+            highest, n_bounded = max(highest, candidate.upper), n_bounded + 1
+        if n_bounded == collector.k:
+            slot.limit = highest
+            return
+
+
+cdef Py_ssize_t list_rows(
+    RankedScreen self, Worker* worker, Collector collector, Py_ssize_t index, const int32_t* sums,
+    int32_t* listed,
+) noexcept nogil:
+    self.inner.aim_meshes(worker, collector, Span(index, 1), 0)
+    return self.inner.codes.kernels.list_passing(
+        self.inner.step, &worker.meshes[2 * index], self.inner.scales, sums, self.y_block, listed
     )
-    cdef const int32_t* listed
+
+
+cdef void score_block(
+    Collector collector, Ranker* ranker, Py_ssize_t n_queries, Py_ssize_t stop
+) noexcept nogil:
+    """What is left of each list before the row `stop`."""
+    cdef const int32_t* listed = <const int32_t*>ranker.listed.data
+    cdef int32_t rows[MOST_SCORED_ROWS + PICKS_AHEAD]
+    cdef Py_ssize_t i = 0, n, n_most, following
     cdef Span* rest
     cdef Slot* slot
-    if ahead.n_bytes > BLOCK_BYTES:
-        ahead.n_bytes = 0
-    for i in range(n_queries):
-        slot, rest, n = &collector.slots[i], &ranker.lists[i], MOST_SCORED_ROWS
-        while n == MOST_SCORED_ROWS and rest.count:
-            listed, n = <const int32_t*>ranker.listed.data + rest.start, 0
-            while n < min(rest.count, <Py_ssize_t>MOST_SCORED_ROWS) and listed[n] < stop:
-                n += 1
-            if n and not is_closed(slot, listed[0] < slot.limit_position):
-                settle_rows(collector, slot, listed, n, &ahead)
-            rest[0] = Span(rest.start + n, rest.count - n)
+    while i < n_queries:
+        slot, rest, n = &collector.slots[i], &ranker.lists[i], 0
+        n_most = min(rest.count, <Py_ssize_t>MOST_SCORED_ROWS)
+        while n < n_most and listed[rest.start + n] < stop:
+            rows[n] = listed[rest.start + n]
+            n += 1
+        rest[0] = Span(rest.start + n, rest.count - n)
+        i += n < MOST_SCORED_ROWS
+        following = ranker.lists[i if i < n_queries else 0].start
+        memcpy(rows + n, listed + following, PICKS_AHEAD * sizeof(int32_t))
+        if n and not is_closed(slot, rows[0] < slot.limit_position):
+            settle_rows(collector, slot, rows, n)
 
 
 cdef inline void settle_rows(
-    Collector collector, Slot* slot, const int32_t* rows, Py_ssize_t n, Ahead* ahead
+    Collector collector, Slot* slot, const int32_t* rows, Py_ssize_t n
 ) noexcept nogil:
     cdef double distances[MOST_SCORED_ROWS]
     cdef Candidate found[MOST_SCORED_ROWS]
     cdef Py_ssize_t i, n_found = 0
-    collector.scorer.score_rows(collector.desk, slot.query, rows, n, distances, ahead)
+    collector.scorer.score_rows(collector.desk, slot.query, rows, n, distances)
     for i in range(n):
         found[n_found] = Candidate(distances[i], rows[i], distances[i])
         n_found += (distances[i] <= slot.limit) & admits(collector, slot, rows[i])
@@ -167,10 +204,14 @@ cdef double query_cost(Scorer scorer, double k) except -1:
 
 
 cdef bint suits_ranking(Scorer scorer, double k) except -1:
+    """It scores more rows than a collector would, and so goes furthest where that is cheap, and
+    where the width leaves a collector many doubts."""
+    cdef double most_rows = ROWS_PER_NEIGHBOR * k * (k >= 32)
+    if scorer.reads_in_place and not scorer.whole_totals and k >= 10:
+        most_rows = 2 * ROWS_PER_NEIGHBOR * k + min((100 + scorer.metric.n_columns) * k, 8192)
     return (
-        k >= LEAST_K and scorer.x.rows.view.n_rows >= LEAST_QUERIES
-        and 2 * k + MAX_PANEL_ROWS < scorer.y.rows.view.n_rows
-        and scorer.y.rows.view.n_rows <= min(ROWS_PER_NEIGHBOR * k, MOST_ROWS)
+        scorer.x.rows.view.n_rows >= LEAST_QUERIES
+        and 2 * k + MAX_PANEL_ROWS < scorer.y.rows.view.n_rows <= min(most_rows, MOST_ROWS)
         and LEAST_QUERIES * query_cost(scorer, k) < STEP_NANOSECONDS
     )
 
@@ -185,8 +226,7 @@ cdef Screen ranked_screen(Codes codes, Scorer scorer, double k):
     screen.y_block, screen.is_exact = codes.n_rows, True
     screen.pair_cost = query_cost(scorer, k) / codes.n_rows
     screen.likely_error = screen.inner.likely_error or 1  # a guess may fail all the same
-    screen.block_rows = max(
-        BLOCK_BYTES // (scorer.y.rows.values.itemsize * codes.metric.n_columns),
-        <Py_ssize_t>(LEAST_RUN * codes.n_rows / k),
+    screen.least_block_rows = ceil_div(
+        BLOCK_BYTES, scorer.y.rows.values.itemsize * codes.metric.n_columns
     )
     return screen

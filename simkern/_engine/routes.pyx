@@ -8,9 +8,13 @@ from simkern._engine.metric cimport SPHERE
 from simkern._engine.overlaps cimport overlap_blocks
 from simkern._engine.postings cimport MOST_ROW_ENTRIES
 from simkern._engine.rowwise cimport rowwise_blocks, suits_rowwise
+from simkern._engine.sparse_rowwise cimport sparse_rowwise_blocks, suits_sparse_rowwise
 from simkern._engine.tile_plans cimport byte_blocks, tiled_blocks
 from simkern._engine.turned_tiles cimport MOST_TURNED_ROWS, turned_tiles
 from simkern._kernels.tables cimport LARGEST_DIFFERENCE, POWER, REAL_POWER
+
+cdef enum:
+    MOST_EXPANDED = 1 << 17  # columns of a small Y, for which even a single row of X may pay
 
 
 cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:
@@ -36,6 +40,13 @@ cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:
     )
 
 
+cdef bint prefers_sparse_rowwise(Metric metric, Rows x, Rows y) noexcept:
+    """For a search."""
+    return prefers_postings(metric, x, y) and suits_sparse_rowwise(
+        metric, x, y, 2 * y.view.n_rows * y.mean_entries()
+    )
+
+
 cdef bint screens_in_float32(Metric metric) noexcept:
     """Counts must be exact, and a root of order below 1 may leave the range."""
     return not (metric.is_count() or (metric.finish.formula == POWER and metric.terms.p < 1))
@@ -45,6 +56,10 @@ cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pu
     cdef Blocks blocks = None
     if purpose == SEARCH and suits_rowwise(metric, x, y):
         blocks = rowwise_blocks(metric, x, y)
+    elif purpose == SEARCH and prefers_sparse_rowwise(metric, x, y):
+        blocks = sparse_rowwise_blocks(metric, x, y, True)
+    elif prefers_postings(metric, x, y) and suits_sparse_rowwise(metric, y, x, MOST_EXPANDED):
+        blocks = sparse_rowwise_blocks(metric, x, y, False)
     elif prefers_postings(metric, x, y):
         blocks = overlap_blocks(metric, x, y, n_threads)
     elif is_narrow(metric, x, y) and suits_bit_rows(metric, x, y):  # in the tile's stead only

@@ -43,7 +43,7 @@ cdef class Rowwise(Blocks):
             self.kernels.reduce_rows(
                 self.metric.terms.step,
                 self.queries + (x_strip.start + i) * self.metric.n_columns * size, &self.y.view,
-                Picks(NULL, y_block.start, y_block.count), row, y_lengths, NULL,
+                Picks(NULL, y_block.start, y_block.count), row, y_lengths,
             )
             for j in range(y_block.count if self.metric.is_angular() else 0):
                 both = self.x_lengths[x_strip.start + i] * y_lengths[j]

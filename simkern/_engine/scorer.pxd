@@ -6,7 +6,7 @@ from simkern._engine.loader cimport Loader, Row
 from simkern._engine.memory cimport Arena
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
-from simkern._kernels.tables cimport Ahead, FloatKernels
+from simkern._kernels.tables cimport FloatKernels
 
 
 cdef enum:
@@ -32,7 +32,7 @@ cdef class Scorer:
     cdef Desk* new_desk(self) except NULL
     cdef double score(self, Desk* desk, Py_ssize_t i, Py_ssize_t j) noexcept nogil
     cdef void score_rows(
-        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out, Ahead* ahead
+        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out
     ) noexcept nogil
     cdef void expect(self, Desk* desk, Py_ssize_t j) noexcept nogil
     cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil

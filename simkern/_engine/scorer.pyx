@@ -165,16 +165,16 @@ cdef class Scorer:
         return self.metric.distance(total)
 
     cdef void score_rows(
-        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out, Ahead* ahead
+        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out
     ) noexcept nogil:
-        """The same for several rows. If it reads them in place, it fetches `ahead` meanwhile."""
+        """The same for several rows, which are followed by the PICKS_AHEAD that come next."""
         cdef double lengths[MOST_SCORED_ROWS]
         cdef Py_ssize_t k
         if self.reads_in_place:
             self.x.load(i, &desk.x)
             self.kernels.reduce_rows(
                 self.metric.terms.step, desk.x.values, &self.y.rows.view, Picks(rows, 0, n), out,
-                lengths, ahead,
+                lengths,
             )
             for k in range(n):
                 out[k] = finish_in_place(self, &desk.x, rows[k], out[k], lengths + k)

@@ -6,9 +6,9 @@ few to occupy the workers; the caller then merges the parts' answers.
 
 cimport numpy as cnp
 from cpython.ref cimport PyObject
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport free, llabs
 
 from simkern._engine.collector cimport (
     Candidate, Collector, Slot, are_concluded, doubts_exceed, is_concluded, make_collector
@@ -114,14 +114,15 @@ cdef class Search(Job):
         cdef Slot* slot
         cdef bint again = step >= self.sweep_steps(task)
         if step == 0:
+            self.judge_order(collector)
             collector.begin(queries, part == 0)
         elif again and are_concluded(collector, Span(0, queries.count)):
             return OK
         step -= again * self.sweep_steps(task)
         if step < self.n_chunks:
             collector.optimistic = self.screen.likely_error and self.k and not again
-            if self.expects and not again:  # a few chunks say little about sorted rows
-                collector.expect((step + 3.0) / self.n_chunks)
+            if self.expects and not again:
+                self.expect(collector, step + 1)
             # Striding through the chunks spares a Y that is sorted farthest first its worst case.
             rows = self.chunk(step * self.chunk_stride % self.n_chunks * self.n_parts + part)
             if rows.count > 0 and rows.start + rows.count > self.halves * queries.start:
@@ -133,8 +134,32 @@ cdef class Search(Job):
                 if not is_concluded(slot) and collector.conclude(slot):
                     self.restore_own_row(collector, slot)
                     self.emit(collector, slot, task)
+                    self.note_order(collector, slot)
                     collector.release(slot)
         return OUT_OF_MEMORY if collector.out_of_memory else status
+
+    cdef inline void expect(self, Collector collector, double n_scanned) noexcept nogil:
+        if collector.looks_shuffled:
+            n_scanned += <double>self.lead / self.chunk_rows
+            collector.expect(n_scanned / (self.n_chunks + <double>self.lead / self.chunk_rows))
+        else:  # a few chunks say little about sorted rows
+            collector.expect((n_scanned + 2) / self.n_chunks if self.k >= LEAST_K_TO_GUESS else 1)
+
+    cdef inline void note_order(self, Collector collector, const Slot* slot) noexcept nogil:
+        cdef const Candidate* best = <const Candidate*>slot.best.data
+        cdef Py_ssize_t i
+        for i in range(1, min(slot.n_best, 32) if self.expects else 0):
+            collector.n_answer_pairs += 1
+            collector.n_close_pairs += (
+                llabs(best[i].position - best[i - 1].position) < self.chunk_rows
+            )
+
+    cdef inline void judge_order(self, Collector collector) noexcept nogil:
+        """Y is as good as shuffled if answers lie close together no more than by chance."""
+        cdef double by_chance = 2.0 * self.chunk_rows / self.n_y * collector.n_answer_pairs
+        cdef double most = 1.3 * by_chance + 2 * sqrt(by_chance)
+        collector.looks_shuffled = collector.n_close_pairs + 1 < most
+        collector.n_answer_pairs = collector.n_close_pairs = 0
 
     cdef Status scan(
         self, Collector collector, int worker, Span queries, Span rows, Py_ssize_t step
@@ -175,7 +200,7 @@ cdef class Search(Job):
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
         """For a query. The limits start loose, so the screen has credit: what it would save on a
         share of the whole task, and some doubts for each neighbour wanted."""
-        cdef double doubt_cost = CANDIDATE_COST + 0.35 * self.scorer.pair_cost
+        cdef double doubt_cost = CANDIDATE_COST + self.scorer.pair_cost * (0.35 if self.k else 1)
         cdef double saving = max(self.screen.fallback_cost - self.screen.pair_cost, 0)
         cdef double n_rows = self.lead + n_scanned * self.chunk_rows + 0.2 * self.n_y / self.n_parts
         return saving * n_rows / doubt_cost + 4 * self.n_found
@@ -252,6 +277,8 @@ cdef class Search(Job):
             n_blocks = round_up(n_blocks, self.n_workers)
         elif n_blocks < self.n_workers:
             self.n_parts = min(self.n_workers, ceil_div(self.n_y, screen.y_block))
+        if self.n_x <= multiple:  # a worker with half a tile is better than one with none
+            multiple = 1
         screen.x_block = min(x_block, round_up(ceil_div(self.n_x, n_blocks), multiple), self.n_x)
         self.n_tasks = ceil_div(self.n_x, screen.x_block) * self.n_parts
         self.n_workers = min(self.n_workers, self.n_tasks)
@@ -266,7 +293,9 @@ cdef class Search(Job):
         self.chunk_stride = <Py_ssize_t>(0.618 * self.n_chunks) if self.k else 1
         while self.n_chunks > 2 and math.gcd(self.chunk_stride, self.n_chunks) != 1:
             self.chunk_stride += 1
-        self.expects = self.k >= LEAST_K_TO_GUESS and self.n_chunks >= 8
+        self.expects = self.n_chunks >= 8 and (
+            self.k >= LEAST_K_TO_GUESS or (self.k > 16 and self.n_tasks > self.n_workers)
+        )
         self.n_sweeps = 2 if self.expects or (self.k and screen.likely_error) else 1
         self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost) if self.k else 4
         return 0
@@ -294,6 +323,7 @@ def nearest(
     cdef Nearest job = Nearest.__new__(Nearest)
     if not (x.view.n_rows and corpus.rows.view.n_rows):
         return []
+    corpus.count_queries(x)
     if type(corpus) is Corpus and allowed is None and radius == INFINITY and not self_search:
         if (answer := nearest_of_few(corpus, x, k, n_threads, progress)) is not None:
             return [answer]
@@ -367,6 +397,7 @@ def within(
     cdef Gather gather = Gather.__new__(Gather)
     if not (x.view.n_rows and corpus.rows.view.n_rows):
         return []
+    corpus.count_queries(x)
     job.plan(corpus, x, 0, radius, self_search, include_self, allowed, n_threads)
     job.halves = self_search and job.n_parts == 1 and job.n_chunks >= 8 and job.n_tasks >= 8
     counts = np.zeros((job.n_parts, job.n_x + 1), np.int64)

@@ -54,6 +54,7 @@ cdef class Blend(Corpus):
     ):
         self.metric, self.rows, self.built = corpus.metric, corpus.rows, corpus.built
         self.n_queries, self.weights, self.history, self.arrays = n_queries, weights, history, []
+        self.most_queries = n_queries
         self.prominence, self.places = hold(self, prominence), hold(self, places)
         self.near = hold(self, near)
 

@@ -1,10 +1,11 @@
 # Great-circle distances. The series serve the angles that a search for neighbours meets: unlike
 # libm's functions they are inlined and have no branches, so that their latencies overlap.
 
-from libc.math cimport M_PI_2, asin, cos, fabs, sin, sqrt
+from libc.math cimport M_PI_2, cos, fabs, sin, sqrt
 
 from simkern._engine.metric cimport Metric
 from simkern._engine.rows cimport Rows
+from simkern._kernels.arcsine cimport ARCSINE_TERMS, arcsine_coefficients
 
 
 cdef Rows on_unit_sphere(Rows rows, n_threads)
@@ -31,10 +32,20 @@ cdef inline double cosine(double t) noexcept nogil:
     return sine((M_PI_2 - fabs(t)) + 6.123233995736766e-17) if fabs(t) <= M_PI_2 else cos(t)
 
 
+cdef inline double small_arc(double s) noexcept nogil:
+    cdef double c[ARCSINE_TERMS]
+    cdef double x = sqrt(s), s2 = s * s, total = 0
+    cdef int k
+    arcsine_coefficients(c)
+    for k from ARCSINE_TERMS - 4 >= k >= 0 by 4:
+        total = total * (s2 * s2) + ((c[k] + s * c[k + 1]) + s2 * (c[k + 2] + s * c[k + 3]))
+    return x + x * s * total
+
+
 cdef inline double arc_of_squared_sine(double s) noexcept nogil:
-    if s > 1e-3:  # up to which the next term is below 2e-17
-        return asin(sqrt(min(s, 1)))
-    return sqrt(s) * (1 + s * (1 / 6.0 + s * (3 / 40.0) + s * s * (5 / 112.0 + s * (35 / 1152.0))))
+    if s <= 0.25:
+        return small_arc(s)
+    return M_PI_2 - 2 * small_arc(0.5 - 0.5 * sqrt(min(s, 1)))
 
 
 cdef inline double haversine(const double* x, const double* y) noexcept nogil:

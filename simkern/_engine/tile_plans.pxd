@@ -7,3 +7,4 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
 cdef bint suits_byte_blocks(Metric metric, Rows x, Rows y) except -1
 cdef int byte_size(Metric metric) except -1
 cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_threads)
+cdef bint suits_rounding(Metric metric, Rows x, Rows y) noexcept

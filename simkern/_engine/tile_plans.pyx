@@ -6,8 +6,8 @@ from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport sqrt
 
 from simkern._engine.blocks cimport SEARCH
-from simkern._engine.dispatch cimport integer_kernels
-from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, roundoff
+from simkern._engine.dispatch cimport float_kernels, integer_kernels
+from simkern._engine.metric cimport MEMBERSHIP, PLAIN, SPHERE, UNIT, fits_float32, roundoff
 from simkern._engine.packer cimport MOST_SUMMED_COLUMNS, Packer, make_packer
 from simkern._engine.rows cimport is_column_major
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
@@ -26,6 +26,7 @@ cdef enum:
     # For a smaller Y, no other form of the rows repays its making.
     LEAST_COLUMNS = 48
     LEAST_ROWS = 256
+    LEAST_ROUNDED_PAIRS = 60_000
     SAMPLE_ROWS = 32
 
 cdef double MOST_CLOSE = 0.03  # the share of pairs; each costs as much as five others
@@ -49,7 +50,8 @@ cdef Blocks tiled_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pur
             narrow = (single or counts_fit) and metric.suits_float32(x, y)
         else:  # the values of X must not decide; its rows beyond Y's range become suspects
             narrow = single and is_exact_in_float32(x) and metric.suits_float32(y, y)
-        use_numbers(tiles, narrow, single, purpose, n_threads)
+        if narrow or not (purpose == SEARCH and single and use_rounded_numbers(tiles, n_threads)):
+            use_numbers(tiles, narrow, single, purpose, n_threads)
 
     if metric.terms.weights and tiles.x_packer.lanes.dtype == FLOAT32:
         tiles.weights = metric.weights.astype(np.float32)
@@ -197,6 +199,38 @@ cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose, n_t
     return 0
 
 
+cdef bint suits_rounding(Metric metric, Rows x, Rows y) noexcept:
+    """Whether a search may well screen wider numbers in float32, and save more than rounding them
+    costs. The error of a product already allows for one rounding of each value."""
+    return (
+        metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE) and metric.has_moderate_weights()
+        and metric.form in (PLAIN, UNIT) and metric.n_columns >= LEAST_COLUMNS
+        and y.view.n_rows >= LEAST_ROWS
+        and x.view.n_rows >= max(32, LEAST_ROUNDED_PAIRS // y.view.n_rows)
+        and is_moderate(x, True) and is_moderate(y, True) and min(x.least, y.least) > 1e-30
+    )
+
+
+cdef bint use_rounded_numbers(Tiles tiles, n_threads) except -1:
+    """Unless a sample shows that float32 would tell too few rows apart; say whether it is done."""
+    cdef Metric metric = tiles.metric
+    if not suits_rounding(metric, tiles.x, tiles.y):
+        return False
+    if metric.terms.step == SQUARED_DIFFERENCE:  # which must be centred before they are rounded
+        tiles.pack_as(tiles.x, tiles.y, True, True)
+        tiles.finish.floor = metric.underflow_floor(tiles.x, tiles.y, True)
+        consider_products(tiles, True)
+        return tiles.sample is not None
+    cdef Sample sample = sample_rows(metric, tiles.y, SAMPLE_ROWS)
+    if sample is None or (
+        sample.typical_radius < 0.2 * tiles.y.most if metric.is_dot()
+        else sample.share_of_close_pairs(&sample.squares, 1e-2, 0) > MOST_CLOSE
+    ):
+        return False
+    use_numbers(tiles, True, True, SEARCH, n_threads)
+    return True
+
+
 cdef bint is_moderate(Rows rows, bint single) noexcept:
     """Whether the products of typical rows stay well in range. Any other row is a suspect."""
     cdef double most = 1e10 if single else 1e80
@@ -228,7 +262,7 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     if width > SEGMENT and is_column_major(tiles.y):  # sampling such rows costs more than it gains
         return 0
     cdef double error = product_error(width, single) + 4 * roundoff(single) + length_error(width)
-    if tiles.terms.weights:
+    if centres_in_float64(tiles):
         error += 8 * roundoff(False)
     cdef double slack = error / tiles.metric.total_tolerance(single)
     cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
@@ -271,15 +305,28 @@ cdef bint worth_sampling(Tiles tiles) noexcept:
     return tiles.x_packer.lanes.n_lanes > 1 and tiles.y.view.n_rows >= LEAST_ROWS
 
 
+cdef bint centres_in_float64(Tiles tiles) noexcept:
+    return tiles.terms.weights or is_rounded(tiles)
+
+
+cdef bint is_rounded(Tiles tiles) noexcept:
+    return tiles.x_packer.lanes.dtype == FLOAT32 and not (
+        fits_float32(tiles.metric, tiles.x) and fits_float32(tiles.metric, tiles.y)
+    )
+
+
 cdef int centre_rows(Tiles tiles, Sample sample) except -1:
     """Pack rows about the sample's centre, and keep their plain forms at hand for close pairs."""
+    cdef const FloatKernels* plain = tiles.x_packer.lanes
+    if is_rounded(tiles):
+        plain = float_kernels(False)
     tiles.sample, tiles.plain_floor = sample, tiles.finish.floor
     tiles.has_terms = tiles.finish.checked = True
-    tiles.x_plain = make_packer(tiles.x, tiles.x_packer.lanes, tiles.metric.n_columns)
-    tiles.y_plain = make_packer(tiles.y, tiles.x_packer.lanes, tiles.metric.n_columns)
+    tiles.x_plain = make_packer(tiles.x, plain, tiles.metric.n_columns)
+    tiles.y_plain = make_packer(tiles.y, plain, tiles.metric.n_columns)
     cdef Packer packer
     for packer in (tiles.x_packer, tiles.y_packer):
-        if tiles.terms.weights:
+        if centres_in_float64(tiles):
             packer.reframe(Frame(sample.centre, 1, tiles.metric.root_weights()))
-        packer.recentre(NULL if tiles.terms.weights else sample.centre)
+        packer.recentre(NULL if packer.transforms else sample.centre)
     return 0

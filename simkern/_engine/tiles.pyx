@@ -135,9 +135,11 @@ cdef class Tiles(Blocks):
     ) noexcept nogil:
         """Settle the suspects of centred rows by differences, which is several times cheaper
         than the scorer. Return whether any is left."""
-        cdef const FloatKernels* lanes = self.x_packer.lanes
+        cdef const FloatKernels* lanes = self.x_plain.lanes
         cdef Span columns = Span(0, self.metric.n_columns)
-        cdef Terms terms = Terms(self.metric.terms.step, self.terms.p, self.terms.weights)
+        cdef Terms terms = self.metric.terms
+        if lanes.dtype == FLOAT32:
+            terms.weights = self.terms.weights
         cdef Suspects suspects
         cdef bint left = False
         cdef double total

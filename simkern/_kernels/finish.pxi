@@ -1,7 +1,9 @@
 # From sums to results, in place or not, as the Finish struct describes.
 # Whole vectors are read and written, so rows and `y_terms` need their padding.
 
-from libc.math cimport NAN, asin
+from libc.math cimport M_PI, NAN
+
+from simkern._kernels.arcsine cimport ARCSINE_TERMS, arcsine_coefficients
 
 
 cdef inline vec signed_power(vec base, const Exponent* exponent) noexcept nogil:
@@ -13,13 +15,16 @@ cdef inline vec signed_power(vec base, const Exponent* exponent) noexcept nogil:
 
 
 cdef inline vec arc(vec squared_chord) noexcept nogil:
-    cdef real lanes[LANES]
-    cdef int lane
-    v_store(lanes, v_mul(v_sqrt(squared_chord), v_splat(0.5)))
-    for lane in range(LANES):
-        # The arcsine magnifies rounding near the antipode, which makes such a pair a suspect.
-        lanes[lane] = 2 * asin(lanes[lane]) if lanes[lane] < 0.999999 else NAN
-    return v_load(lanes)
+    cdef double coefficients[ARCSINE_TERMS]
+    cdef vec half = v_splat(0.5), sine = v_mul(v_sqrt(squared_chord), half)
+    cdef mask is_large = v_less(half, sine)
+    cdef vec s = v_select(is_large, v_sub(half, v_mul(half, sine)), v_mul(sine, sine))
+    cdef vec x = v_select(is_large, v_sqrt(s), sine)
+    arcsine_coefficients(coefficients)
+    cdef vec angle = v_fma(v_mul(x, s), polynomial(s, coefficients, ARCSINE_TERMS), x)
+    angle = v_select(is_large, v_fma(v_splat(-4), angle, v_splat(M_PI)), v_add(angle, angle))
+    # The arcsine magnifies rounding near the antipode, which makes such a pair a suspect.
+    return v_select(v_less(sine, v_splat(0.999999)), angle, v_splat(NAN))
 
 
 cdef inline vec evaluate(

@@ -2,6 +2,9 @@
 
 from libc.math cimport pow
 
+cdef enum:
+    CACHED_BYTES = 256 << 10  # of rows, which need no fetching
+
 
 cdef inline vec add_compensated(vec total, vec part, vec* carry) noexcept nogil:
     """total + part, with what rounding lost added to `carry` (Knuth's two-sum)."""
@@ -56,7 +59,7 @@ cdef struct Reduction:
     const void* y
     const real* weights
     const Exponent* exponent
-    const char* next  # a row like y, to be fetched meanwhile; or NULL
+    const char** next  # for each y, a row like it to be fetched meanwhile; or NULL
 
 
 cdef inline vec load_y(Reduction how, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
@@ -126,15 +129,15 @@ cdef inline void sum_pairs(
         for j in range(SCORE_LANES // LANES):
             totals[i][j] = extras[i][j] = v_splat(0)
     for start from 0 <= start < whole by SCORE_LANES:
-        for j from 0 <= j < SCORE_LANES * size * (how.next != NULL) by 64:
-            prefetch_far(how.next + start * size + j)
         for i in range(height):
+            for j from 0 <= j < SCORE_LANES * size * (how.next != NULL) by 64:
+                prefetch_far(how.next[i] + start * size + j)
             how.y = rows[i]
             add_terms(how, compensated, start, SCORE_LANES, totals[i], extras[i])
-    if how.next:
-        prefetch_far(how.next + whole * size)
-        prefetch_far(how.next + n * size - 1)
     for i in range(height):
+        if how.next:
+            prefetch_far(how.next[i] + whole * size)
+            prefetch_far(how.next[i] + n * size - 1)
         how.y = rows[i]
         if whole < n:
             add_terms(how, compensated, whole, n - whole, totals[i], extras[i])
@@ -187,7 +190,7 @@ cdef double reduce(
 
 cdef inline void sum_stored(
     bint narrow, int height, Step step, const real* x, const char** rows, Py_ssize_t n, real* sums,
-    double* squares, const char* next,
+    double* squares, const char** next,
 ) noexcept nogil:
     cdef Reduction how = Reduction(SQUARED_DIFFERENCE, narrow, False, x, NULL, NULL, NULL, next)
     if step == PRODUCT:
@@ -206,46 +209,47 @@ cdef double reduce_stored(
 ) noexcept nogil:
     """What `reduce` gives without weights or compensation for the three commonest steps, in one
     pass over a y that is still in its dtype. With products comes the sum of y's squares."""
+    cdef const char** fetched = &next if next else NULL
     cdef real total
     if dtype == FLOAT32 and sizeof(real) == 8:
-        sum_stored(True, 1, step, <const real*>x, <const char**>&y, n, &total, squares, next)
+        sum_stored(True, 1, step, <const real*>x, <const char**>&y, n, &total, squares, fetched)
     else:
-        sum_stored(False, 1, step, <const real*>x, <const char**>&y, n, &total, squares, next)
+        sum_stored(False, 1, step, <const real*>x, <const char**>&y, n, &total, squares, fetched)
     return total
 
 
+cdef inline const char* picked_row(const RowView* y, Picks picks, Py_ssize_t j) noexcept nogil:
+    return y.values + y.row_stride * (picks.listed[j] if picks.listed else picks.start + j)
+
+
 cdef void reduce_rows(
-    Step step, const void* x, const RowView* y, Picks picks, void* sums, double* squares,
-    Ahead* ahead,
+    Step step, const void* x, const RowView* y, Picks picks, void* sums, double* squares
 ) noexcept nogil:
-    """`reduce_stored` for each of some rows. For every few, it fetches one from `ahead`, if any.
-    Long rows in their order fetch those that follow instead."""
-    cdef int i, height = 4 if REGISTERS * LANES >= 16 * SCORE_LANES else 1
+    """`reduce_stored` for each of some rows, while it fetches those that follow."""
+    cdef int i, height = PICKS_AHEAD if REGISTERS * LANES >= 16 * SCORE_LANES else 1
     cdef Py_ssize_t j = 0, n = y.n_columns, n_bytes = n * y.column_stride
-    cdef Py_ssize_t ahead_bytes = (1 + 4096 // n_bytes) * y.row_stride
-    cdef bint streams = not picks.listed and n_bytes >= 256  # which memory serves best one by one
-    cdef const char* rows[4]
-    cdef const char* next
+    cdef Py_ssize_t n_ahead = PICKS_AHEAD if picks.listed else 1 + 4096 // n_bytes
+    cdef bint fetches = y.n_rows * n_bytes > CACHED_BYTES
+    cdef bint streams = fetches and not picks.listed and n_bytes >= 256  # best served one by one
+    cdef const char* rows[PICKS_AHEAD]
+    cdef const char* next[PICKS_AHEAD]
+    cdef const char** fetched = &next[0] if fetches else NULL
     cdef real* out
     while j < picks.count:
-        next, out = NULL, <real*>sums + j
-        if ahead and ahead.n_bytes >= n_bytes:
-            next = ahead.start
-            ahead[0] = Ahead(next + y.row_stride, ahead.n_bytes - y.row_stride)
-        for i in range(min(height, picks.count - j)):
-            rows[i] = y.values + y.row_stride * (
-                picks.listed[j + i] if picks.listed else picks.start + j + i
-            )
-        if streams:
-            next = rows[0] + ahead_bytes
+        out = <real*>sums + j
         if height == 1 or j + height > picks.count or streams:
-            out[0] = reduce_stored(step, x, rows[0], y.dtype, n, squares + j, next)
+            out[0] = reduce_stored(
+                step, x, picked_row(y, picks, j), y.dtype, n, squares + j,
+                picked_row(y, picks, j + n_ahead) if fetches else NULL,
+            )
             j += 1
             continue
+        for i in range(height):
+            rows[i], next[i] = picked_row(y, picks, j + i), picked_row(y, picks, j + i + n_ahead)
         if y.dtype == FLOAT32 and sizeof(real) == 8:
-            sum_stored(True, height, step, <const real*>x, rows, n, out, squares + j, next)
+            sum_stored(True, height, step, <const real*>x, rows, n, out, squares + j, fetched)
         else:
-            sum_stored(False, height, step, <const real*>x, rows, n, out, squares + j, next)
+            sum_stored(False, height, step, <const real*>x, rows, n, out, squares + j, fetched)
         j += height
 
 

@@ -246,6 +246,7 @@ cdef enum:
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     MOST_ORDERED_COLUMNS = 8  # up to which `reduce` adds columns in their order
+    PICKS_AHEAD = 4
     STRETCH_ROWS = 4  # of y in a Stretch
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 
@@ -264,7 +265,8 @@ cdef struct Ahead:
     Py_ssize_t n_bytes
 
 
-# Some rows: those listed or, without a list, those from `start` on.
+# Some rows: those listed or, without a list, those from `start` on. A list goes on for PICKS_AHEAD
+# more, which are wanted next.
 cdef struct Picks:
     const int32_t* listed
     Py_ssize_t start
@@ -302,7 +304,7 @@ cdef struct FloatKernels:
         Step, const void* x, const void* y, Dtype, Py_ssize_t n, double* squares, const char* next
     ) noexcept nogil
     void (*reduce_rows)(
-        Step, const void* x, const RowView* y, Picks, void* sums, double* squares, Ahead*
+        Step, const void* x, const RowView* y, Picks, void* sums, double* squares
     ) noexcept nogil
     void (*reduce_lanes)(const Batch*, const Block* totals) noexcept nogil
     void (*reduce_stretch)(const Stretch*) noexcept nogil

@@ -1,0 +1,52 @@
+"""Many sparse rows against a few others, which need no postings."""
+
+import numpy as np
+from scipy import sparse
+
+from simkern import knn, pairwise_distances
+from tests.bounds import check_bounds
+from tests.datasets import HOSTILE, hostile
+from tests.forms import over, over_metrics
+from tests.oracle import Oracle, assert_identical
+
+SUMMED = ("euclidean", "sqeuclidean", "manhattan", "cosine", "negative_dot")
+
+
+def thinned(rng, rows):
+    return rows * (rng.random(rows.shape) < 0.9 / np.arange(1, rows.shape[1] + 1))
+
+
+@over_metrics(*SUMMED)
+@over("name", list(HOSTILE))
+def test_bounds(rng, each_isa, metric, name):
+    X, Y = (thinned(rng, rows) for rows in hostile(name, rng, 5, 300, 200))
+    X[0], Y[0], Y[1] = 0, 0, X[1]
+    check_bounds(sparse.csr_array(X), sparse.csr_array(Y), metric, "plain", each_isa)
+
+
+@over_metrics(*SUMMED)
+@over("name", list(HOSTILE))
+@over("n_few", [1, 8])
+def test_matrices(rng, each_isa, metric, name, n_few):
+    dtype = ["float32", "float64"][len(name) % 2]
+    X, Y = (thinned(rng, rows) for rows in hostile(name, rng, 70, n_few, 400, dtype))
+    X[0], X[1] = 0, Y[0]
+    oracle = Oracle(X, Y, **metric)
+    for _ in each_isa():
+        for few in (Y, sparse.csr_array(Y)):
+            found = pairwise_distances(sparse.csr_array(X), few, **metric)
+            oracle.check_matrix(found)
+            assert_identical(
+                pairwise_distances(sparse.csr_array(X[5:7]), few, **metric), found[5:7]
+            )
+
+
+@over_metrics(*SUMMED)
+@over("index_dtype", ["int32", "int64"])
+def test_rows_of_any_length(rng, metric, index_dtype):
+    rows = 0.1 * (rng.random((300, 6000)) < rng.random((300, 1)) ** 12)
+    rows[7] = 0.1
+    many = sparse.csr_array(rows)
+    many.indices, many.indptr = many.indices.astype(index_dtype), many.indptr.astype(index_dtype)
+    Oracle(rows, rows[:3], **metric).check_matrix(pairwise_distances(many, many[:3], **metric))
+    assert_identical(knn(many[6:8], many, k=9, **metric), knn(rows[6:8], rows, k=9, **metric))
