@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from simkern._engine.metric import Metric
+from simkern._engine.radius import within
 from simkern._engine.rows import Rows
-from simkern._engine.search import nearest, within
+from simkern._engine.search import nearest
 from simkern._engine.tasks import count_workers
 from simkern._filters import NO_FILTER, Scope, as_filter
 from simkern._ids import ID_LIMIT, Ids, IdsLike, assign_ids, present_ids, remove_ids

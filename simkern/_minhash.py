@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.sets import UnmetConditions
 from simkern._engine.sketch import write_signatures
+from simkern._engine.tasks import UnmetConditions
 from simkern._parameters import as_integer, as_seed
 from simkern._progress import counted
 from simkern._rows import as_rows

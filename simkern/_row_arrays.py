@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simkern._engine.copying import row_major_copy
+from simkern._engine.copying import concatenated, row_major_copy
 from simkern._engine.rows import Rows
 from simkern._packed_bits import PackedBits
 from simkern._rows import as_rows, check_values
@@ -105,19 +105,23 @@ def stack(parts: Sequence[Rows], n_threads: int | None) -> Rows:
     if all(rows.is_packed for rows in parts):
         return Rows.bits(np.concatenate([rows.values for rows in parts]), n_columns)
     if _suits_csr(parts, dtype):
-        values, columns, lengths = zip(*map(_entries, parts), strict=True)
-        largest = max(n_columns, sum(map(len, values)))
+        entries, columns, lengths = zip(*map(_entries, parts), strict=True)
+        largest = max(n_columns, sum(map(len, entries)))
         index_dtype = np.int32 if largest < _INT32_LIMIT else np.int64
         stacked = Rows.csr(
-            np.concatenate(values, dtype=dtype),
+            np.concatenate(entries, dtype=dtype),
             np.concatenate(columns, dtype=index_dtype),
             offsets_of(np.concatenate(lengths), index_dtype),
             n_columns,
         )
     else:
-        out = np.empty((sum(map(len, parts)), n_columns), dtype)
-        stacked = Rows.dense(np.concatenate([_dense(rows) for rows in parts], out=out))
-    check_values(stacked, "rows", n_threads)
+        values = concatenated([_dense(rows).ravel() for rows in parts], n_threads)
+        stacked = Rows.dense(values.reshape(sum(map(len, parts)), n_columns))
+    if any(rows.dtype != dtype for rows in parts):  # a narrow dtype's range is not surveyed
+        check_values(stacked, "rows", n_threads)
+    else:
+        stacked.least, stacked.most = min(r.least for r in parts), max(r.most for r in parts)
+        stacked.whole = all(rows.whole for rows in parts)
     return stacked
 
 

@@ -1,16 +1,21 @@
 """Exact search in one call."""
 
+from collections.abc import Callable
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 from simkern._engine.corpus import Corpus
 from simkern._engine.graph import nearest_among_themselves
-from simkern._engine.rows import Rows
-from simkern._engine.search import nearest, within
+from simkern._engine.radius import within
+from simkern._engine.rows import Rows, presumed_rows
+from simkern._engine.search import nearest
+from simkern._engine.tasks import UnmetConditions
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import Neighbors, RadiusNeighbors, merge_nearest, merge_within
 from simkern._parameters import as_integer, as_number
 from simkern._row_arrays import private_copy
-from simkern._rows import RowsLike, as_row_pair
+from simkern._rows import RowsLike, as_row_pair, as_rows, check_values, require_one_width
 
 _USUAL_K = 10
 _MOST_COPIED_BYTES = 256 << 20
@@ -61,15 +66,7 @@ def knn(
         )
     ):
         return Neighbors(*graph)
-    parts = nearest(
-        corpus,
-        x,
-        k,
-        self_search=Y is None,
-        include_self=include_self,
-        n_threads=n_threads,
-        progress=progress,
-    )
+    parts = _search(nearest, corpus, x, k, Y is None, include_self, n_threads, progress)
     return merge_nearest(parts, len(x), k, n_threads)
 
 
@@ -96,15 +93,7 @@ def radius_neighbors(
     """
     radius = as_radius(radius, metric)
     x, corpus = _queries_and_corpus(X, Y, metric, p, w, include_self, _USUAL_K, n_threads)
-    parts = within(
-        corpus,
-        x,
-        radius,
-        self_search=Y is None,
-        include_self=include_self,
-        n_threads=n_threads,
-        progress=progress,
-    )
+    parts = _search(within, corpus, x, radius, Y is None, include_self, n_threads, progress)
     return merge_within(parts, len(x), n_threads)
 
 
@@ -125,11 +114,44 @@ def _queries_and_corpus(
 ) -> tuple[Rows, Corpus]:
     if include_self and Y is not None:
         raise ValueError("include_self applies only with Y=None")
-    x, y = as_row_pair(X, Y, n_threads)
+    if (y := presumed_rows(Y)) is None:
+        x, y = as_row_pair(X, Y, n_threads)
+    else:  # checking Y beforehand would take as long as a search for one query
+        x = as_rows(X, "X", n_threads)
+        require_one_width(x, y)
+        if len(x) == 0:
+            check_values(y, "Y", n_threads)
     if 1 << 20 < y.values.nbytes <= _MOST_COPIED_BYTES and _repays_a_copy(y, len(x), k):
         copy = private_copy(y, n_threads)
         x, y = copy if x is y else x, copy
     return x, Corpus(as_metric(metric, p, w, x.n_columns), y, len(x))
+
+
+def _search(
+    search: Callable[..., list[Any]],
+    corpus: Corpus,
+    x: Rows,
+    reach: float,
+    self_search: bool,
+    include_self: bool,
+    n_threads: int | None,
+    progress: bool,
+) -> list[Any]:
+    """`reach` is the k or the radius."""
+    while True:
+        try:
+            return search(
+                corpus,
+                x,
+                reach,
+                self_search=self_search,
+                include_self=include_self,
+                n_threads=n_threads,
+                progress=progress,
+            )
+        except UnmetConditions:
+            pass
+        check_values(corpus.rows, "Y", n_threads)
 
 
 def _repays_a_copy(y: Rows, n_queries: int, k: int) -> bool:

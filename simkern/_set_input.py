@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from simkern._engine.copying import concatenated
 from simkern._engine.rows import Rows
 from simkern._engine.set_passes import sort_sets, take_sets
-from simkern._engine.sets import Sets, UnmetConditions, sets_of_bits
+from simkern._engine.sets import Sets, sets_of_bits
+from simkern._engine.tasks import UnmetConditions
 from simkern._engine.tokens import TokenReader
 from simkern._ids import distinct
 from simkern._rows import as_rows, csr_arrays, is_sparse

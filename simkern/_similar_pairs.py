@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from simkern._engine.pair_order import order_pairs
 from simkern._engine.set_probe import METRICS
-from simkern._engine.sets import Sets, UnmetConditions
+from simkern._engine.sets import Sets
+from simkern._engine.tasks import UnmetConditions
 from simkern._joins import Join, bandings_worth_trying, find_pairs
 from simkern._parameters import as_seed, as_share
 from simkern._set_input import SetsLike, as_sorted_sets

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from simkern import knn, paired_distances, radius_neighbors
 from simkern._engine.corpus import Corpus
-from simkern._engine.search import nearest, within
+from simkern._engine.radius import within
+from simkern._engine.search import nearest
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import merge_nearest, merge_within
 from simkern._rows import as_row_pair

@@ -1,10 +1,13 @@
 """`knn` and `radius_neighbors`: order, ties, boundaries, and every form of input."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import sparse
 
-from simkern import knn, radius_neighbors
+from simkern import Index, knn, radius_neighbors
 from simkern._engine.copying import row_major_copy
 from tests.forms import (
     DTYPES,
@@ -183,3 +186,45 @@ def test_a_search_does_not_depend_on_the_order_of_the_array(rng):
     X = rng.normal(size=(1500, 200))
     assert_identical(knn(np.asfortranarray(X), k=3), knn(X, k=3))
     assert_identical(knn(X[:400], np.asfortranarray(X), k=3), knn(X[:400], X, k=3))
+
+
+PRESUMING = (
+    "euclidean",
+    "manhattan",
+    "cosine",
+    "correlation",
+    "negative_dot",
+    "chebyshev",
+)
+
+
+@over_metrics(*PRESUMING)
+@over("dtype", ["float32", "float64"])
+@over("exponent", [-0.99, -0.6, -0.3, 0, 0.3, 0.6, 0.97])
+@over("n_queries", [3, 100])
+def test_rows_that_are_unlike_the_first(rng, metric, dtype, exponent, n_queries):
+    """A large Y is not surveyed beforehand, as an index's rows are."""
+    X, Y = (rng.normal(size=(n, 64)).astype(dtype) for n in (n_queries, 4200))
+    Y[700:1100] *= np.finfo(dtype).max ** exponent
+    X[1], Y[50], Y[800] = 0, 0, Y[801]
+    Y[90] = X[0]
+    found = knn(X, Y, k=12, **metric)
+    assert_identical(found, Index(Y, **metric).search(X, 12))
+    Oracle(X[:3], Y, **metric).check_neighbors([part[:3] for part in found], 12)
+
+
+@over_metrics(*PRESUMING)
+@over("value", [np.nan, np.inf, -np.inf])
+@over("place", [(0, 0), (1234, 40), (4199, 64)])
+def test_rows_that_are_checked_on_the_way_are_refused_all_the_same(
+    rng, each_isa, metric, value, place
+):
+    Y = rng.normal(size=(4200, 65)).astype(np.float32)
+    Y[1:10] = 0  # which leave a query of zeros nothing more to find
+    queries = [Y[20:21].copy(), Y[20:220].copy(), Y[1:2].copy(), Y[:0]]
+    Y[place] = value
+    searches = [partial(knn, k=3), partial(knn, k=4000), partial(radius_neighbors, radius=0)]
+    for _ in each_isa():
+        for X, search in product(queries, searches):
+            with pytest.raises(ValueError, match=f"Y contains (NaN|infinity) in row {place[0]}$"):
+                search(X, Y, **metric)

@@ -16,9 +16,9 @@ from simkern._engine.codes cimport (
 )
 from simkern._engine.memory cimport Arena, ceil_div, round_up
 from simkern._engine.metric cimport UNIT
-from simkern._engine.rows cimport span_of
+from simkern._engine.rows cimport confirm, span_of
 from simkern._engine.sample cimport Sample, power_of_two_below, sample_rows
-from simkern._engine.tasks cimport OK, Job, Status, count_workers
+from simkern._engine.tasks cimport OK, REFUTED, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -98,6 +98,8 @@ cdef class BuildCodes(Job):
                 &self.builders[worker], self.codes,
                 Span(start, min(n_lanes, self.codes.n_rows - start)),
             )
+        if self.encoder.packer.rows.is_presumed and has_wild_row(self.codes, rows):
+            return REFUTED
         return OK
 
     cdef inline void encode(self, Builder* builder, Codes codes, Span rows) noexcept nogil:
@@ -115,6 +117,13 @@ cdef class BuildCodes(Job):
                 place_in_panels(codes.projected, rows.start), rounded,
             )
             record(codes.projected, rows, rounded, &builder.projected_error_per_scale)
+
+
+cdef inline bint has_wild_row(Codes codes, Span rows) noexcept nogil:
+    """As any is that holds a value which is not finite."""
+    cdef Findings found = Findings(INFINITY, 0, True, False)
+    codes.floats.survey(codes.errors + rows.start, rows.count, &found)
+    return not found.finite
 
 
 cdef inline uint32_t* place_in_panels(Codes codes, Py_ssize_t row) noexcept nogil:
@@ -164,12 +173,13 @@ cdef Basis choose_basis(Metric metric, Rows y, Sample sample, Projection project
         return None
     if metric.terms.weights or not count_directions(metric.n_columns):
         return None
-    if projection == ALWAYS:
-        return learn_basis(metric, y, n_threads)
-    cdef Basis basis = learn_basis(metric, y, n_threads) if has_few_directions(sample) else None
-    if basis is None or projected_cost(basis) > 0.8 * code_pair_cost(metric.n_columns):
+    if projection != ALWAYS and not has_few_directions(sample):
         return None
-    return basis
+    confirm(y, n_threads)
+    cdef Basis basis = learn_basis(metric, y, n_threads)
+    if basis is None or projection == ALWAYS:
+        return basis
+    return None if projected_cost(basis) > 0.8 * code_pair_cost(metric.n_columns) else basis
 
 
 cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads):

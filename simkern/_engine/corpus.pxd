@@ -1,18 +1,11 @@
-from simkern._engine.metric cimport Metric
+from simkern._engine.choice cimport Holdings
 from simkern._engine.rows cimport Rows
 from simkern._engine.scorer cimport Scorer
 from simkern._engine.screen cimport Screen
 
 
-cdef class Corpus:
-    cdef Metric metric
-    cdef readonly Rows rows
+cdef class Corpus(Holdings):
     cdef Rows floats  # a copy that is quicker to score, once one has been made
-    cdef Py_ssize_t n_queries
-    cdef Py_ssize_t most_queries  # that it may come to expect
-    cdef dict built
-    cdef object even  # whether the rows are of about one length, once that is known
-    cdef public str method
 
     cdef void count_queries(self, Rows x) noexcept
     cdef Scorer scorer(self, Rows x)

@@ -1,13 +1,17 @@
 """The passes that bring sparse input to CSR rows whose columns are valid and in order."""
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport (
+    INT32_MAX, INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+)
 
 from simkern._engine.memory cimport CACHE_LINE, Arena, ceil_div, round_up
 from simkern._engine.rows cimport Rows, span_of, stored_entries
+from simkern._engine.sets cimport set_kernels
 from simkern._engine.sorting cimport Sort, numpy_sort
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
-from simkern._kernels.tables cimport RowView, Span
+from simkern._kernels.set_tables cimport SetKernels, SetView, members_of_all
+from simkern._kernels.tables cimport RowView, Span, csr_offset
 
 import numpy as np
 
@@ -15,6 +19,7 @@ cnp.import_array()
 
 cdef enum:
     TASK_ENTRIES = 1 << 14
+    CHECKED_ROWS = 256  # at a time
 
 ctypedef fused Index:
     int32_t
@@ -46,42 +51,39 @@ cdef class RowPass(Job):
 
 
 cdef class Check(RowPass):
+    cdef const SetKernels* kernels
     cdef bint out_of_range
     cdef bint out_of_order
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Span rows = span_of(task, self.task_rows, self.view.n_rows)
-        if self.view.long_indices:
-            check(self, <const int64_t*>self.view.columns, rows)
-        else:
-            check(self, <const int32_t*>self.view.columns, rows)
+        cdef Py_ssize_t start, stop = rows.start + rows.count
+        for start from rows.start <= start < stop by CHECKED_ROWS:
+            self.check(Span(start, min(<Py_ssize_t>CHECKED_ROWS, stop - start)))
         return OK
 
-
-cdef void check(Check job, const Index* columns, Span rows) noexcept nogil:
-    """In a pass over all the entries, since rows may be too short for loops of their own."""
-    cdef const Index* offsets = <const Index*>job.view.offsets + rows.start
-    cdef Py_ssize_t row, k, first = offsets[0], stop = offsets[rows.count]
-    if first == stop:
-        return
-    cdef Index least = columns[first], most = least, n_falls = 0
-    for k in range(first + 1, stop):
-        least, most = min(least, columns[k]), max(most, columns[k])
-        n_falls += columns[k] <= columns[k - 1]
-    for row in range(1, rows.count):  # a new row may start lower
-        k = offsets[row]
-        if first < k < offsets[row + 1]:
-            n_falls -= columns[k] <= columns[k - 1]
-    if least < 0 or most >= job.view.n_columns:
-        job.out_of_range = True
-    if n_falls:
-        job.out_of_order = True
+    cdef void check(self, Span rows) noexcept nogil:
+        """As sets, whose members are unsigned, so that a negative column is too large."""
+        cdef int64_t offsets[CHECKED_ROWS + 1]
+        cdef SetView sets = SetView(&offsets[0], self.view.columns, self.view.long_indices, 0)
+        cdef Py_ssize_t i, size = 8 if sets.wide else 4
+        cdef int64_t last = min(self.view.n_columns - 1, INT64_MAX if sets.wide else INT32_MAX)
+        for i in range(rows.count + 1):
+            offsets[i] = csr_offset(&self.view, rows.start + i)
+        cdef Span entries = members_of_all(&sets, Span(0, rows.count))
+        if entries.count and (last < 0 or not self.kernels.within(
+            <const char*>sets.members + entries.start * size, entries.count, size, 0, last
+        )):
+            self.out_of_range = True
+        if not self.kernels.rising(&sets, Span(0, rows.count)):
+            self.out_of_order = True
 
 
 def check_columns(Rows rows, n_threads):
     """Whether every column is in range, and whether those of each row strictly rise."""
     cdef Check job = Check.__new__(Check)
-    job.divide(rows, 0.3, n_threads)
+    job.kernels = set_kernels()
+    job.divide(rows, 0.2, n_threads)
     job.run()
     return not job.out_of_range, not job.out_of_order
 

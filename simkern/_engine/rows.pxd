@@ -13,11 +13,15 @@ cdef class Rows:
     cdef public double least
     cdef public double most
     cdef public bint whole
+    cdef bint is_presumed  # to be like its first values, instead of surveyed
     cdef object negatives
 
     cdef double mean_entries(self) noexcept
     cdef bint has_negatives(self) except -1
     cdef Rows reinterpreted(self, dtype)
+
+
+cdef int confirm(Rows rows, n_threads) except -1
 
 
 cdef inline Span span_of(Py_ssize_t index, Py_ssize_t size, Py_ssize_t n) noexcept nogil:

@@ -8,6 +8,8 @@ from simkern._engine.memory cimport Arena, ceil_div
 from simkern._engine.tasks cimport OK, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
+from simkern._engine.tasks import UnmetConditions
+
 import numpy as np
 
 cnp.import_array()
@@ -132,6 +134,7 @@ def ready_rows(data, n_threads):
 cdef enum:
     SURVEY_PIECE = 2048  # values converted at a time
     SURVEY_TASK = 1 << 16
+    LEAST_PRESUMED = 1 << 18  # values, beyond which no search treats a Y as small
 
 
 cdef void survey_values(
@@ -223,4 +226,28 @@ cpdef bint survey(Rows rows, n_threads) except -1:
     else:
         survey_values(&view, kernels, values, &found)
     rows.least, rows.most, rows.whole = found.least, found.most, found.whole
+    rows.is_presumed &= not found.finite
     return found.finite
+
+
+def presumed_rows(data):
+    """Rows for a large array of floats, taken to be like its first values; or else None."""
+    if type(data) is not cnp.ndarray or cnp.PyArray_SIZE(data) <= LEAST_PRESUMED:
+        return None
+    dtype = DTYPES.get(data.dtype)
+    if dtype is None or data.ndim != 2 or not data.flags.aligned:
+        return None
+    cdef Rows rows = dense_rows(data, dtype)
+    cdef Findings found = Findings(INFINITY, 0, True, True)
+    if not holds_float_rows(&rows.view):
+        return None
+    survey_values(&rows.view, float_kernels(dtype == FLOAT32), Span(0, SURVEY_PIECE), &found)
+    rows.least, rows.most, rows.is_presumed = found.least, found.most, True
+    return rows if found.finite and not found.whole else None  # one fraction settles `whole`
+
+
+cdef int confirm(Rows rows, n_threads) except -1:
+    """Survey rows that have only been presumed."""
+    if rows.is_presumed and not survey(rows, n_threads):
+        raise UnmetConditions
+    return 0

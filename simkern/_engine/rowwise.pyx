@@ -1,14 +1,14 @@
 """Blocks for a search with so few queries that packing Y would be most of the work: each pair is
 summed along its rows, where they lie. The rounding is not a tile's, so no matrix uses them."""
 
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 
 from simkern._engine.blocks cimport Scores
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport Arena, clamp, round_up
 from simkern._engine.metric cimport PLAIN, UNIT
 from simkern._engine.rows cimport get, holds_float_rows, put
-from simkern._engine.tasks cimport OK, Status
+from simkern._engine.tasks cimport OK, REFUTED, Status
 from simkern._kernels.tables cimport *
 
 cdef enum:
@@ -23,6 +23,8 @@ cdef enum:
 cdef class Rowwise(Blocks):
     cdef char* queries  # in the precision of the sums
     cdef double x_lengths[MOST_QUERIES]  # squared
+    cdef Finish finish
+    cdef double least_sum  # in which no underflow can matter
 
     cdef void* new_worker(self) except NULL:
         """The squared lengths of a block of Y, and then the sums."""
@@ -45,14 +47,30 @@ cdef class Rowwise(Blocks):
                 self.queries + (x_strip.start + i) * self.metric.n_columns * size, &self.y.view,
                 Picks(NULL, y_block.start, y_block.count), row, y_lengths,
             )
+            if self.y.is_presumed and not self.are_sound(row, y_lengths, y_block.count):
+                return REFUTED
             for j in range(y_block.count if self.metric.is_angular() else 0):
                 both = self.x_lengths[x_strip.start + i] * y_lengths[j]
                 if both:
                     put(row, j, get(row, j, self.kernels.dtype) / sqrt(both), self.kernels.dtype)
-        self.kernels.finish(&self.metric.finish, &sums, &sums)
-        scores.block, scores.has_suspects = sums, False
+        scores.block, scores.has_suspects = sums, self.kernels.finish(&self.finish, &sums, &sums)
         scores.x_lengths, scores.y_lengths = &self.x_lengths[x_strip.start], y_lengths
         return OK
+
+    cdef bint are_sound(self, void* sums, const double* lengths, Py_ssize_t n) noexcept nogil:
+        """A value that is not finite leaves a sum or a length that is not. A row that may have
+        underflowed becomes a suspect, here or in the finish."""
+        cdef Findings found = Findings(INFINITY, 0, True, False)
+        cdef Py_ssize_t j
+        if self.metric.terms.step != PRODUCT:
+            self.kernels.survey(sums, n, &found)
+            return found.finite
+        for j in range(n):
+            if not lengths[j] < 1 / self.least_sum:
+                return False
+            if lengths[j] < self.least_sum:
+                put(sums, j, NAN, self.kernels.dtype)
+        return True
 
 
 cdef bint is_moderate(Rows x, Rows y, double most) noexcept:
@@ -80,6 +98,10 @@ cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y):
     blocks.kernels = float_kernels(
         width <= MOST_FLOAT32_COLUMNS and metric.suits_float32(x, y) and is_moderate(x, y, 1e11)
     )
+    blocks.finish = metric.finish
+    if y.is_presumed:
+        blocks.least_sum = 1e-22 if blocks.kernels.itemsize == 4 else 1e-120
+        blocks.finish.checked, blocks.finish.floor = True, blocks.least_sum * metric.is_norm()
     blocks.queries = <char*>blocks.arena.take(n_x * width * blocks.kernels.itemsize)
     blocks.kernels.gather(&x.view, Span(0, n_x), Span(0, width), blocks.queries, width)
     for i in range(n_x if metric.terms.step == PRODUCT else 0):

@@ -90,6 +90,8 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     entry_cost += 0.1 * scorer.compensated + 1.2 * is_column_major(y)
     entry_cost += 0.4 * (metric.form == CENTRED_UNIT)
     scorer.pair_cost = 25 + 80 * (metric.form == CENTRED_UNIT) + n_entries * entry_cost
+    if y.view.offsets and not listed:  # a row has to be expanded
+        scorer.pair_cost += 70
     return scorer
 
 

@@ -16,14 +16,3 @@ def nearest(
     n_threads: int | None,
     progress: bool,
 ) -> list[tuple[NDArray[np.float64], NDArray[np.int64]]]: ...
-def within(
-    corpus: Corpus,
-    x: Rows,
-    radius: float,
-    *,
-    self_search: bool = False,
-    include_self: bool = False,
-    allowed: Rows | None = None,
-    n_threads: int | None,
-    progress: bool,
-) -> list[tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]]: ...

@@ -8,15 +8,14 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free, llabs
+from libc.stdlib cimport llabs
 
 from simkern._engine.collector cimport (
     Candidate, Collector, Slot, are_concluded, doubts_exceed, is_concluded, make_collector
 )
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.few_rows cimport nearest_of_few
-from simkern._engine.memory cimport Arena, Buffer, ceil_div, clamp, reserve, round_up
-from simkern._engine.mirror cimport mirrored
+from simkern._engine.memory cimport Arena, ceil_div, clamp, round_up
 from simkern._engine.rows cimport Rows, span_of
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.screen cimport Screen, listed_screen
@@ -24,8 +23,6 @@ from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
 from simkern._kernels.tables cimport Span
 
 import math
-
-import numpy as np
 
 cnp.import_array()
 
@@ -35,15 +32,12 @@ cdef enum:
     CANDIDATE_COST = 8  # nanoseconds to bound and file a row that passes a screen
 
 
-cdef struct Answer:
-    double distance
-    int64_t position
-
-
 cdef double estimate_found(Scorer scorer, double radius) except -1:
     """About how many rows a query has within the radius, if that is a good share of Y."""
     cdef Py_ssize_t n_x = scorer.x.rows.view.n_rows, n_y = scorer.y.rows.view.n_rows
-    cdef Py_ssize_t n_pairs = <Py_ssize_t>min(<double>n_x * n_y / 128, 64), n_within = 0, i
+    cdef double n_all = <double>n_x * n_y
+    cdef Py_ssize_t n_pairs = <Py_ssize_t>min(n_all / 128, 64 + n_all / 16384, 1024)
+    cdef Py_ssize_t n_within = 0, i
     cdef Desk* desk = scorer.new_desk() if n_pairs else NULL
     for i in range(n_pairs):
         n_within += scorer.score(desk, i * n_x // n_pairs, (i * 40_503 + 1) % n_y) <= radius
@@ -53,28 +47,6 @@ cdef double estimate_found(Scorer scorer, double radius) except -1:
 cdef class Search(Job):
     """A task's steps scan chunks of its part, and then conclude its queries a few at a time.
     A second such sweep serves the queries whose limits were guessed too low."""
-
-    cdef Screen screen
-    cdef Screen fallback  # made once the screen has failed
-    cdef object failure  # what making it raised
-    cdef Corpus corpus
-    cdef Scorer scorer
-    cdef Arena arena
-    cdef list collector_list
-    cdef PyObject** collectors
-    cdef Py_ssize_t n_x
-    cdef Py_ssize_t n_y
-    cdef Py_ssize_t k
-    cdef double n_found  # by a query, roughly
-    cdef Py_ssize_t n_parts
-    cdef Py_ssize_t chunk_rows
-    cdef Py_ssize_t lead  # rows by which the first chunk is longer
-    cdef Py_ssize_t n_chunks  # in a part
-    cdef Py_ssize_t chunk_stride
-    cdef Py_ssize_t n_concluded  # in a step
-    cdef bint expects  # whether the first chunks set the limits for all
-    cdef bint halves  # whether a query passes over the rows before it, to be mirrored later
-    cdef int n_sweeps
 
     cdef int run(self, bint progress=False) except -1:
         try:
@@ -87,10 +59,10 @@ cdef class Search(Job):
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
         """Write out a concluded slot."""
 
-    cdef inline Span queries(self, Py_ssize_t task) noexcept nogil:
+    cdef Span queries(self, Py_ssize_t task) noexcept nogil:
         return span_of(task // self.n_parts, self.screen.x_block, self.n_x)
 
-    cdef inline Span chunk(self, Py_ssize_t index) noexcept nogil:
+    cdef Span chunk(self, Py_ssize_t index) noexcept nogil:
         cdef Span rows = span_of(index, self.chunk_rows, self.n_y - self.lead)
         if index == 0:
             return Span(0, self.lead + rows.count)
@@ -99,7 +71,7 @@ cdef class Search(Job):
     cdef Py_ssize_t n_steps(self, Py_ssize_t task) noexcept nogil:
         return self.n_sweeps * self.sweep_steps(task)
 
-    cdef inline Py_ssize_t sweep_steps(self, Py_ssize_t task) noexcept nogil:
+    cdef Py_ssize_t sweep_steps(self, Py_ssize_t task) noexcept nogil:
         return self.n_chunks + ceil_div(self.queries(task).count, self.n_concluded)
 
     cdef Status step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
@@ -138,14 +110,14 @@ cdef class Search(Job):
                     collector.release(slot)
         return OUT_OF_MEMORY if collector.out_of_memory else status
 
-    cdef inline void expect(self, Collector collector, double n_scanned) noexcept nogil:
+    cdef void expect(self, Collector collector, double n_scanned) noexcept nogil:
         if collector.looks_shuffled:
             n_scanned += <double>self.lead / self.chunk_rows
             collector.expect(n_scanned / (self.n_chunks + <double>self.lead / self.chunk_rows))
         else:  # a few chunks say little about sorted rows
             collector.expect((n_scanned + 2) / self.n_chunks if self.k >= LEAST_K_TO_GUESS else 1)
 
-    cdef inline void note_order(self, Collector collector, const Slot* slot) noexcept nogil:
+    cdef void note_order(self, Collector collector, const Slot* slot) noexcept nogil:
         cdef const Candidate* best = <const Candidate*>slot.best.data
         cdef Py_ssize_t i
         for i in range(1, min(slot.n_best, 32) if self.expects else 0):
@@ -154,7 +126,7 @@ cdef class Search(Job):
                 llabs(best[i].position - best[i - 1].position) < self.chunk_rows
             )
 
-    cdef inline void judge_order(self, Collector collector) noexcept nogil:
+    cdef void judge_order(self, Collector collector) noexcept nogil:
         """Y is as good as shuffled if answers lie close together no more than by chance."""
         cdef double by_chance = 2.0 * self.chunk_rows / self.n_y * collector.n_answer_pairs
         cdef double most = 1.3 * by_chance + 2 * sqrt(by_chance)
@@ -166,13 +138,15 @@ cdef class Search(Job):
     ) noexcept nogil:
         """Scan with the screen until its doubts cost more than it saves, then with the fallback."""
         cdef double allowed = INFINITY
+        cdef Status status
         cdef bint failed
         if self.fallback is None:
             if self.screen.fallback_cost:
                 allowed = self.doubts_allowed(step + 1)
             collector.doubts_allowed = allowed if step == 0 else INFINITY
-            if self.screen.scan(worker, queries, rows, collector) != OK:
-                return OUT_OF_MEMORY
+            status = self.screen.scan(worker, queries, rows, collector)
+            if status != OK:
+                return status
             if not collector.abandoned:
                 failed = doubts_exceed(collector, allowed * queries.count)
                 return self.fall_back(collector) if failed else OK
@@ -277,7 +251,7 @@ cdef class Search(Job):
             n_blocks = round_up(n_blocks, self.n_workers)
         elif n_blocks < self.n_workers:
             self.n_parts = min(self.n_workers, ceil_div(self.n_y, screen.y_block))
-        if self.n_x <= multiple:  # a worker with half a tile is better than one with none
+        if self.n_x <= multiple or (screen.is_exact and n_blocks == self.n_workers):  # to be even
             multiple = 1
         screen.x_block = min(x_block, round_up(ceil_div(self.n_x, n_blocks), multiple), self.n_x)
         self.n_tasks = ceil_div(self.n_x, screen.x_block) * self.n_parts
@@ -297,7 +271,9 @@ cdef class Search(Job):
             self.k >= LEAST_K_TO_GUESS or (self.k > 16 and self.n_tasks > self.n_workers)
         )
         self.n_sweeps = 2 if self.expects or (self.k and screen.likely_error) else 1
-        self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost) if self.k else 4
+        if not self.k:  # a radius may take in far more than was estimated
+            answer_cost = max(answer_cost, min(CANDIDATE_COST * self.n_y, 3e4))
+        self.n_concluded = 1 + <Py_ssize_t>(1e5 / answer_cost)
         return 0
 
 
@@ -337,84 +313,3 @@ def nearest(
     job.positions = <int64_t*>cnp.PyArray_DATA(positions)
     job.run(progress)
     return [(distances, positions)] if is_whole else list(zip(distances, positions))
-
-
-cdef class Within(Search):
-    cdef Buffer* answers  # for each task
-    cdef Py_ssize_t* n_answers
-    cdef int64_t* counts  # for each part, a zero and then a count for each query
-
-    def __dealloc__(self):
-        cdef Py_ssize_t task
-        for task in range(self.n_tasks if self.answers else 0):
-            free(self.answers[task].data)
-
-    cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
-        cdef const Candidate* best = <const Candidate*>slot.best.data
-        cdef Py_ssize_t i, n = self.n_answers[task]
-        if not reserve(&self.answers[task], (n + slot.n_best) * sizeof(Answer)):
-            collector.out_of_memory = True
-            return
-        cdef Answer* answers = <Answer*>self.answers[task].data
-        for i in range(slot.n_best):
-            answers[n] = Answer(best[i].upper, best[i].position)
-            n += (
-                best[i].upper <= collector.radius  # a row's dot product with itself may not be
-                and best[i].position >= self.halves * slot.query
-            )
-        cdef int64_t* counts = self.counts + task % self.n_parts * (self.n_x + 1)
-        counts[slot.query + 1] = n - self.n_answers[task]
-        self.n_answers[task] = n
-
-
-cdef class Gather(Job):
-    """Moves the tasks' answers for one part into the result, freeing them as it goes."""
-
-    cdef Within search
-    cdef Py_ssize_t part
-    cdef const int64_t* offsets
-    cdef double* distances
-    cdef int64_t* positions
-
-    cdef Status step(self, int worker, Py_ssize_t block, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, task = block * self.search.n_parts + self.part
-        cdef Py_ssize_t start = self.offsets[self.search.queries(task).start]
-        cdef Answer* answers = <Answer*>self.search.answers[task].data
-        for i in range(self.search.n_answers[task]):
-            self.distances[start + i] = answers[i].distance
-            self.positions[start + i] = answers[i].position
-        free(answers)
-        self.search.answers[task].data = NULL
-        return OK
-
-
-def within(
-    Corpus corpus, Rows x, double radius, *, bint self_search=False, bint include_self=False,
-    Rows allowed=None, n_threads, bint progress,
-):
-    """Each part's (distances, positions, offsets). The rest is as for `nearest`."""
-    cdef Within job = Within.__new__(Within)
-    cdef Gather gather = Gather.__new__(Gather)
-    if not (x.view.n_rows and corpus.rows.view.n_rows):
-        return []
-    corpus.count_queries(x)
-    job.plan(corpus, x, 0, radius, self_search, include_self, allowed, n_threads)
-    job.halves = self_search and job.n_parts == 1 and job.n_chunks >= 8 and job.n_tasks >= 8
-    counts = np.zeros((job.n_parts, job.n_x + 1), np.int64)
-    job.counts = <int64_t*>cnp.PyArray_DATA(counts)
-    job.n_answers = <Py_ssize_t*>job.arena.zeros(job.n_tasks * sizeof(Py_ssize_t))
-    job.answers = <Buffer*>job.arena.zeros(job.n_tasks * sizeof(Buffer))
-    job.run(progress)
-
-    parts = []
-    gather.search, gather.n_tasks = job, job.n_tasks // job.n_parts
-    for part, offsets in enumerate(counts.cumsum(axis=1)):
-        total = offsets[job.n_x]
-        distances, positions = np.empty(total), np.empty(total, np.int64)
-        gather.part, gather.offsets = part, <const int64_t*>cnp.PyArray_DATA(offsets)
-        gather.distances = <double*>cnp.PyArray_DATA(distances)
-        gather.positions = <int64_t*>cnp.PyArray_DATA(positions)
-        gather.n_workers = count_workers(n_threads, 5 * total)
-        gather.run()
-        parts.append((distances, positions, offsets))
-    return [mirrored(distances, positions, offsets, n_threads)] if job.halves else parts

@@ -7,25 +7,25 @@ from libc.string cimport memcpy
 from simkern._engine.set_sorting cimport copy_sorted
 from simkern._engine.sets cimport Sets, SetsJob, meets_conditions
 from simkern._engine.sorting cimport Sort, numpy_sort
-from simkern._engine.tasks cimport OK, Status
+from simkern._engine.tasks cimport OK, REFUTED, Status
 from simkern._kernels.set_tables cimport members_of
 from simkern._kernels.tables cimport Span
 
 import numpy as np
 
-from simkern._engine.sets import UnmetConditions
+from simkern._engine.tasks import UnmetConditions
 from simkern._scratch import scratch_array
 
 cnp.import_array()
 
 
 cdef class Inspection(SetsJob):
-    cdef bint refuted, disordered
+    cdef bint disordered
 
     cdef Status visit(self, int worker, Span rows) noexcept nogil:
         if not meets_conditions(self.kernels, &self.sets.view, &self.sets.conditions, rows):
-            self.refuted = True
-        elif not self.disordered and not self.kernels.rising(&self.sets.view, rows):
+            return REFUTED
+        if not self.disordered and not self.kernels.rising(&self.sets.view, rows):
             self.disordered = True
         return OK
 
@@ -57,8 +57,6 @@ cdef bint are_sorted(Sets sets, n_threads) except -1:
     cdef Inspection inspection = Inspection.__new__(Inspection)
     inspection.plan(sets, 2, 0.3, n_threads)
     inspection.run()
-    if inspection.refuted:
-        raise UnmetConditions
     return not inspection.disordered
 
 

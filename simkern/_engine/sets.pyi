@@ -3,8 +3,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-class UnmetConditions(Exception): ...
-
 class Sets:
     offsets: NDArray[np.int64]
     members: NDArray[np.unsignedinteger[Any]]

@@ -21,10 +21,6 @@ cdef const SetKernels* set_kernels() except NULL:
     return <const SetKernels*>kernel_table("sets")
 
 
-class UnmetConditions(Exception):
-    """A CSR matrix has to be tidied, or refused, before it can be taken for sets."""
-
-
 cdef class Sets:
     """Set i is ``members[offsets[i]:offsets[i + 1]]``, in any order and perhaps with repeats.
 

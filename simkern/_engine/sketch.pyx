@@ -5,12 +5,10 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from simkern._engine.memory cimport Arena, round_up
 from simkern._engine.sets cimport Sets, SetsJob, meets_conditions
-from simkern._engine.tasks cimport OK, Status
+from simkern._engine.tasks cimport OK, REFUTED, Status
 from simkern._kernels.hashing cimport splitmix
 from simkern._kernels.set_tables cimport SLOT_PADDING, SetView, Sketcher
 from simkern._kernels.tables cimport Span
-
-from simkern._engine.sets import UnmetConditions
 
 cnp.import_array()
 
@@ -18,7 +16,6 @@ cnp.import_array()
 cdef class Sketching(SetsJob):
     cdef Arena arena
     cdef Sketcher sketcher
-    cdef bint refuted
 
     cdef int prepare(self, Sets sets, Py_ssize_t n_slots, uint64_t seed, n_threads) except -1:
         cdef Py_ssize_t slot
@@ -35,11 +32,10 @@ cdef class Signatures(Sketching):
 
     cdef Status visit(self, int worker, Span rows) noexcept nogil:
         cdef uint32_t* out = self.out + rows.start * self.sketcher.n_slots
-        if not self.refuted:
-            # Any member is safe to hash, and hashing first hides the wait for memory.
-            self.kernels.sketch(&self.sketcher, &self.sets.view, rows, out)
-            if not meets_conditions(self.kernels, &self.sets.view, &self.sets.conditions, rows):
-                self.refuted = True
+        # Any member is safe to hash, and hashing first hides the wait for memory.
+        self.kernels.sketch(&self.sketcher, &self.sets.view, rows, out)
+        if not meets_conditions(self.kernels, &self.sets.view, &self.sets.conditions, rows):
+            return REFUTED
         return OK
 
 
@@ -49,8 +45,6 @@ def write_signatures(Sets sets, uint64_t seed, cnp.ndarray out, n_threads, bint 
     job.prepare(sets, out.shape[1], seed, n_threads)
     job.out = <uint32_t*>cnp.PyArray_DATA(out)
     job.run(progress)
-    if job.refuted:
-        raise UnmetConditions
 
 
 cdef enum:
@@ -71,14 +65,14 @@ cdef class BandKeys(Sketching):
         cdef uint32_t* signatures = <uint32_t*>(keys + SKETCH_ROWS * n_bands)
         cdef const SetView* sets = &self.sets.view
         cdef char* out
-        while rows.start < end and not self.refuted:
+        while rows.start < end:
             rows.count = min(end - rows.start, <Py_ssize_t>SKETCH_ROWS)
             self.kernels.sketch(&self.sketcher, sets, rows, signatures)
             if self.sets.conditions.values and not (
                 meets_conditions(self.kernels, sets, &self.sets.conditions, rows)
                 and self.kernels.rising(sets, rows)
             ):
-                self.refuted = True
+                return REFUTED
             for k in range(rows.count):
                 self.kernels.fold_bands(
                     signatures + k * self.sketcher.n_slots, n_bands, self.depth, keys + k * n_bands
@@ -110,5 +104,3 @@ def write_band_keys(
     job.scratch_size = round_up(SKETCH_ROWS * job.n_bands * (8 + 4 * depth), 128)
     job.scratch = <char*>job.arena.take(job.n_workers * job.scratch_size)
     job.run(progress)
-    if job.refuted:
-        raise UnmetConditions

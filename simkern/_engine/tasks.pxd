@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 cdef enum Status:
     OK
     OUT_OF_MEMORY
+    REFUTED  # what was presumed of input that has not been checked
 
 
 cdef struct Cursor:

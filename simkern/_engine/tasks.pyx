@@ -51,6 +51,10 @@ OPENMP = bool(HAS_OPENMP)
 cdef list timings = None
 
 
+class UnmetConditions(Exception):
+    """Input that a job was to check on the way has to be checked, and perhaps tidied, first."""
+
+
 def default_threads():
     """The OpenMP setting as it is now, capped by the affinity mask and the container's quota."""
     if not HAS_OPENMP:
@@ -110,6 +114,14 @@ cdef class Job:
         return 0
 
 
+cdef int raise_for(Status status) except -1:
+    if status == OUT_OF_MEMORY:
+        raise MemoryError("out of memory for the result or its working space")
+    if status == REFUTED:
+        raise UnmetConditions
+    return 0
+
+
 def time_tasks(list log):
     """For benchmarks: until this is called with None, run every job on the calling thread, and
     append to `log` its number of workers and the seconds of each of its tasks."""
@@ -124,8 +136,7 @@ cdef int run_timed(Job job, int n_workers) except -1:
     for task in range(job.n_tasks):
         start = seconds()
         for step in range(job.n_steps(task)):
-            if job.step(task % n_workers, task, step) != OK:
-                raise MemoryError
+            raise_for(job.step(task % n_workers, task, step))
         durations.append(seconds() - start)
     timings.append((n_workers, durations))
     return 0
@@ -161,8 +172,7 @@ cdef int run_waves(Job job, int n_workers, bar) except -1:
         else:
             work_on_new_threads(job, start, n_workers)
 
-        if job.status == OUT_OF_MEMORY:
-            raise MemoryError("out of memory for the result or its working space")
+        raise_for(job.status)
         PyErr_CheckSignals()
         unfinished, n_done = job.next_task < job.n_tasks, 0
         for worker in range(n_workers):
@@ -175,14 +185,16 @@ cdef int run_waves(Job job, int n_workers, bar) except -1:
 
 cdef void work(Job job, double start, int worker) noexcept nogil:
     cdef Cursor* cursor = &job.cursors[worker]
+    cdef Status status
     while job.status == OK:
         while cursor.step == cursor.n_steps:
             cursor.task = atomic_increment(&job.next_task)
             if cursor.task >= job.n_tasks:
                 return
             cursor.step, cursor.n_steps = 0, job.n_steps(cursor.task)
-        if job.step(worker, cursor.task, cursor.step) != OK:
-            job.status = OUT_OF_MEMORY
+        status = job.step(worker, cursor.task, cursor.step)
+        if status != OK:
+            job.status = status
         cursor.step += 1
         cursor.n_done += 1
         if not 0 <= seconds() - start < WAVE_SECONDS:  # the clock may be set back

@@ -205,7 +205,7 @@ cdef bint suits_rounding(Metric metric, Rows x, Rows y) noexcept:
     return (
         metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE) and metric.has_moderate_weights()
         and metric.form in (PLAIN, UNIT) and metric.n_columns >= LEAST_COLUMNS
-        and y.view.n_rows >= LEAST_ROWS
+        and y.view.n_rows >= (32 if metric.terms.step == PRODUCT else LEAST_ROWS)
         and x.view.n_rows >= max(32, LEAST_ROUNDED_PAIRS // y.view.n_rows)
         and is_moderate(x, True) and is_moderate(y, True) and min(x.least, y.least) > 1e-30
     )

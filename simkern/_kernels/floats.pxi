@@ -7,6 +7,7 @@ from simkern._kernels.tables cimport *
 
 include "functions.pxi"
 include "pack.pxi"
+include "values.pxi"
 include "steps.pxi"
 include "tile.pxi"
 include "sums.pxi"
