@@ -117,7 +117,7 @@ def stack(parts: Sequence[Rows], n_threads: int | None) -> Rows:
     else:
         values = concatenated([_dense(rows).ravel() for rows in parts], n_threads)
         stacked = Rows.dense(values.reshape(sum(map(len, parts)), n_columns))
-    if any(rows.dtype != dtype for rows in parts):  # a narrow dtype's range is not surveyed
+    if any(rows.dtype != dtype for rows in parts):  # a small integer's `most` is only its dtype's
         check_values(stacked, "rows", n_threads)
     else:
         stacked.least, stacked.most = min(r.least for r in parts), max(r.most for r in parts)

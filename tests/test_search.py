@@ -228,3 +228,11 @@ def test_rows_that_are_checked_on_the_way_are_refused_all_the_same(
         for X, search in product(queries, searches):
             with pytest.raises(ValueError, match=f"Y contains (NaN|infinity) in row {place[0]}$"):
                 search(X, Y, **metric)
+
+
+@over("n_rows", [1, 100])
+def test_rows_that_share_their_memory_are_checked_in_full(rng, n_rows):
+    row = rng.random(300_000 // n_rows)
+    row[2500] = np.nan
+    with pytest.raises(ValueError, match="Y contains NaN in row 0"):
+        knn(np.ones((3, len(row))), np.broadcast_to(row, (n_rows, len(row))), k=10)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from simkern import knn, pairwise_distances
+from simkern import knn, paired_distances, pairwise_distances
 from tests.bounds import check_bounds
 from tests.datasets import HOSTILE, hostile
 from tests.forms import over, over_metrics
@@ -30,6 +30,7 @@ def test_bounds(rng, each_isa, metric, name):
 def test_matrices(rng, each_isa, metric, name, n_few):
     dtype = ["float32", "float64"][len(name) % 2]
     X, Y = (thinned(rng, rows) for rows in hostile(name, rng, 70, n_few, 400, dtype))
+    Y[1:2] = 0
     X[0], X[1] = 0, Y[0]
     oracle = Oracle(X, Y, **metric)
     for _ in each_isa():
@@ -50,3 +51,15 @@ def test_rows_of_any_length(rng, metric, index_dtype):
     many.indices, many.indptr = many.indices.astype(index_dtype), many.indptr.astype(index_dtype)
     Oracle(rows, rows[:3], **metric).check_matrix(pairwise_distances(many, many[:3], **metric))
     assert_identical(knn(many[6:8], many, k=9, **metric), knn(rows[6:8], rows, k=9, **metric))
+
+
+@over_metrics(*SUMMED)
+@over("width", [200, 1000])
+def test_paired_sparse_rows_do_not_depend_on_the_others(rng, metric, width):
+    density = np.repeat([0.2, 0.004], 50)[:, None]
+    X, Y = (rng.random((100, width)) * (rng.random((100, width)) < density) for _ in range(2))
+    for form in (sparse.csr_array, np.asarray):
+        found = paired_distances(sparse.csr_array(X), form(Y), **metric)
+        Oracle(X, Y, **metric).check_paired(found)
+        later = paired_distances(sparse.csr_array(X[50:]), form(Y[50:]), **metric)
+        assert_identical(later, found[50:])

@@ -18,7 +18,7 @@ from simkern._engine.ranked_screen cimport ROWS_PER_NEIGHBOR, suits_ranking
 from simkern._engine.rounded_screen cimport has_even_lengths, suits_rounded_screen
 from simkern._engine.routes cimport is_narrow, prefers_postings, prefers_sparse_rowwise
 from simkern._engine.rowwise cimport suits_rowwise
-from simkern._engine.sparse_rowwise cimport sparse_rowwise_pair_cost
+from simkern._engine.sparse_rowwise cimport have_many_sharers, sparse_rowwise_pair_cost
 from simkern._engine.sparse_screen cimport suits_sparse_screen
 from simkern._engine.term_screen cimport suits_term_screen, term_pair_cost
 from simkern._engine.tile_plans cimport byte_size, suits_byte_blocks, suits_rounding
@@ -161,8 +161,11 @@ cdef Choice choose(Holdings corpus, Scorer scorer, double k):
         choice.consider(choose_postings(corpus, x), 300 + scoring + n_rows * (
             overlap_pair_cost(metric, x, y) + (50 + 20 * y.mean_entries()) / n_queries
         ))
-        if prefers_sparse_rowwise(metric, x, y):
-            choice.consider("plain", 300 + scoring + width + n_rows * sparse_rowwise_pair_cost(y))
+        scanning = 300 + scoring + width + n_rows * sparse_rowwise_pair_cost(y)
+        if scanning < choice.cost and prefers_sparse_rowwise(metric, x, y) and (
+            have_many_sharers(metric, x, y, k)
+        ):
+            choice.consider("plain", scanning)
     elif not is_narrow(metric, x, y):
         if suits_chebyshev_screen(metric, x, y):
             return choice.insist("peaked postings")

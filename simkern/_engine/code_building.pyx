@@ -120,7 +120,7 @@ cdef class BuildCodes(Job):
 
 
 cdef inline bint has_wild_row(Codes codes, Span rows) noexcept nogil:
-    """As any is that holds a value which is not finite."""
+    """A row with a value that is not finite is always wild."""
     cdef Findings found = Findings(INFINITY, 0, True, False)
     codes.floats.survey(codes.errors + rows.start, rows.count, &found)
     return not found.finite

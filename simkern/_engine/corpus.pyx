@@ -34,8 +34,8 @@ cdef enum:
 
 cdef class Corpus(Holdings):
     """Rows that never change. A structure is built when a search first chooses it, and is judged
-    by what it would save over `n_queries` queries in all. Without that number, as many are expected
-    as have come so far, and a structure is made to last.
+    by what it would save over `n_queries` queries in all. Without that number, it expects as many
+    again as have come so far, and a structure is made to last.
 
     Rows that are only presumed are checked on the way by the bytes and by a rowwise scan, and are
     else surveyed first. Either may raise `UnmetConditions`.

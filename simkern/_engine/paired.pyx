@@ -22,7 +22,7 @@ cnp.import_array()
 cdef enum:
     MOST_BATCHED_COLUMNS = 48  # wider rows cost more to transpose than to score one by one
     MOST_BATCHED_RUNS = 512  # of column-major floats; more leave too few rows to a batch
-    EXPANDED_PER_ENTRY = 24  # columns that are summed in the time that sparse rows merge one
+    MOST_EXPANDED_COLUMNS = 256  # of two sparse rows
     COUNTED_ROWS = 256  # at a time
     PLAIN_SUM_COLUMNS = 1024  # up to which even a float32 cosine needs no compensation
 
@@ -180,10 +180,18 @@ cdef bint holds_floats(Rows rows, Dtype widest) noexcept:
     )
 
 
+cdef bint suits_expanding(Metric metric, Rows x, Rows y) noexcept:
+    """Not by the number of entries, or a pair's bits would depend on the others. Products of sparse
+    rows are often zero, which would make them suspects."""
+    return metric.is_norm() and (
+        metric.n_columns <= MOST_EXPANDED_COLUMNS or not (x.view.offsets and y.view.offsets)
+    )
+
+
 cdef bint needs_no_survey(Metric metric, Rows x, Rows y, Dtype result) noexcept:
     return (
         holds_floats(x, result) and holds_floats(y, result)
-        and metric.n_columns <= EXPANDED_PER_ENTRY * (x.mean_entries() + y.mean_entries() + 4)
+        and (not (x.view.offsets or y.view.offsets) or suits_expanding(metric, x, y))
         and (metric.form == PLAIN or metric.is_angular()) and not metric.terms.weights
         and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
         and metric.n_columns >= (16 if metric.form == UNIT else 6)

@@ -74,7 +74,7 @@ cdef class RankedScreen(Screen):
     cdef Status scan(self, int index, Span queries, Span rows, Collector collector) noexcept nogil:
         cdef Worker* worker = self.inner.workers[index]
         cdef Ranker* ranker = &self.rankers[index]
-        cdef bint are_new = self.inner.take_if_new(worker, queries)
+        cdef bint is_second_sweep = not self.inner.take_if_new(worker, queries)
         cdef Py_ssize_t i, n_listed = 0, n_summed = ranker.sums.n_rows
         cdef const int32_t* sums
         cdef int32_t* listed
@@ -94,7 +94,7 @@ cdef class RankedScreen(Screen):
             if collector.k:
                 guess_limit(self, collector, slot, &worker.queries[i], sums, ranker.merits)
             ranker.lists[i].count = list_rows(self, worker, collector, i, sums, listed)
-            if collector.k and not are_new:  # this guess, or a tighter one, has failed
+            if collector.k and is_second_sweep:  # this guess, or a tighter one, has failed
                 prove_limit(self, collector, slot, &worker.queries[i], sums, ranker, i)
                 ranker.lists[i].count = list_rows(self, worker, collector, i, sums, listed)
             n_listed += ranker.lists[i].count
@@ -136,7 +136,8 @@ cdef void prove_limit(
     RankedScreen self, Collector collector, Slot* slot, Query* query, const int32_t* sums,
     const Ranker* ranker, Py_ssize_t index,
 ) noexcept nogil:
-    """In place of the guess, the highest upper bound of any k rows that it has let through."""
+    """In place of the guess, the highest upper bound among the first k rows that it let through;
+    or the radius, if they are fewer."""
     cdef const int32_t* listed = <const int32_t*>ranker.listed.data + ranker.lists[index].start
     cdef Py_ssize_t i, n_bounded = 0
     cdef double highest = -INFINITY
@@ -204,8 +205,8 @@ cdef double query_cost(Scorer scorer, double k) except -1:
 
 
 cdef bint suits_ranking(Scorer scorer, double k) except -1:
-    """It scores more rows than a collector would, and so goes furthest where that is cheap, and
-    where the width leaves a collector many doubts."""
+    """It scores more rows than a collector would, so it pays for a larger Y where scoring is cheap,
+    and where the width leaves a collector many doubts."""
     cdef double most_rows = ROWS_PER_NEIGHBOR * k * (k >= 32)
     if scorer.reads_in_place and not scorer.whole_totals and k >= 10:
         most_rows = 2 * ROWS_PER_NEIGHBOR * k + min((100 + scorer.metric.n_columns) * k, 8192)

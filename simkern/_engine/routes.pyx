@@ -14,7 +14,7 @@ from simkern._engine.turned_tiles cimport MOST_TURNED_ROWS, turned_tiles
 from simkern._kernels.tables cimport LARGEST_DIFFERENCE, POWER, REAL_POWER
 
 cdef enum:
-    MOST_EXPANDED = 1 << 17  # columns of a small Y, for which even a single row of X may pay
+    MOST_EXPANDED = 1 << 18  # values of a small Y, for which even a single row of X may pay
 
 
 cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:

@@ -29,7 +29,8 @@ cdef class Rows:
     """Dense, CSR or packed rows over arrays that are aligned and in native byte order.
 
     `least` and `most` bound the non-zero magnitudes once they have been surveyed, and `whole`
-    says that there is no fraction. `longest_row` bounds the stored entries of a row.
+    says that there is no fraction. `longest_row` bounds the stored entries of a row. While rows are
+    *presumed*, `least` and `most` are those of their first values, and bound nothing.
     """
 
     @staticmethod
@@ -134,7 +135,7 @@ def ready_rows(data, n_threads):
 cdef enum:
     SURVEY_PIECE = 2048  # values converted at a time
     SURVEY_TASK = 1 << 16
-    LEAST_PRESUMED = 1 << 18  # values, beyond which no search treats a Y as small
+    MOST_SURVEYED = 1 << 18  # values of Y, before a search; few_rows.pyx takes no more than these
 
 
 cdef void survey_values(
@@ -232,14 +233,14 @@ cpdef bint survey(Rows rows, n_threads) except -1:
 
 def presumed_rows(data):
     """Rows for a large array of floats, taken to be like its first values; or else None."""
-    if type(data) is not cnp.ndarray or cnp.PyArray_SIZE(data) <= LEAST_PRESUMED:
+    if type(data) is not cnp.ndarray or cnp.PyArray_SIZE(data) <= MOST_SURVEYED:
         return None
     dtype = DTYPES.get(data.dtype)
     if dtype is None or data.ndim != 2 or not data.flags.aligned:
         return None
     cdef Rows rows = dense_rows(data, dtype)
     cdef Findings found = Findings(INFINITY, 0, True, True)
-    if not holds_float_rows(&rows.view):
+    if not holds_float_rows(&rows.view) or is_column_major(rows):  # which a search may copy
         return None
     survey_values(&rows.view, float_kernels(dtype == FLOAT32), Span(0, SURVEY_PIECE), &found)
     rows.least, rows.most, rows.is_presumed = found.least, found.most, True

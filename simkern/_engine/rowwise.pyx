@@ -61,7 +61,7 @@ cdef class Rowwise(Blocks):
         """A value that is not finite leaves a sum or a length that is not. A row that may have
         underflowed becomes a suspect, here or in the finish."""
         cdef Findings found = Findings(INFINITY, 0, True, False)
-        cdef Py_ssize_t j
+        cdef Py_ssize_t j, n_suspects = 0
         if self.metric.terms.step != PRODUCT:
             self.kernels.survey(sums, n, &found)
             return found.finite
@@ -70,7 +70,8 @@ cdef class Rowwise(Blocks):
                 return False
             if lengths[j] < self.least_sum:
                 put(sums, j, NAN, self.kernels.dtype)
-        return True
+                n_suspects += 1
+        return 4 * n_suspects <= n  # or a survey costs less than scoring them
 
 
 cdef bint is_moderate(Rows x, Rows y, double most) noexcept:
@@ -78,7 +79,7 @@ cdef bint is_moderate(Rows x, Rows y, double most) noexcept:
 
 
 cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept:
-    """Only values whose every term and sum is in range, so that no pair is a suspect."""
+    """Only values whose every term and sum is in range, so that no surveyed row is a suspect."""
     return (
         x.view.n_rows <= (MOST_QUERIES if metric.n_columns >= 3 * LEAST_COLUMNS else 2)
         and (LEAST_COLUMNS if y.view.n_rows > BLOCK_ROWS else 1) <= metric.n_columns <= MOST_COLUMNS

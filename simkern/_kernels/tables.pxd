@@ -246,7 +246,7 @@ cdef enum:
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
     MOST_ORDERED_COLUMNS = 8  # up to which `reduce` adds columns in their order
-    PICKS_AHEAD = 4
+    PICKS_AHEAD = 4  # `reduce_rows` sums up to this many rows together, and fetches as many
     STRETCH_ROWS = 4  # of y in a Stretch
     SCORE_LANES = 16  # `reduce` adds column c into running sum c % SCORE_LANES
 
