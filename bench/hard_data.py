@@ -25,6 +25,11 @@ def _unlike_queries(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.vstack([50 * rows[:N_QUERIES] + 200, rows[N_QUERIES:]])
 
 
+def _half_zeros(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each of which is nearer to every query than any other row is."""
+    return rows * ((rng.random(len(rows)) < 0.5) | (np.arange(len(rows)) < N_QUERIES))[:, None]
+
+
 SOURCES = [
     _source("offset 10,000", lambda rows, rng: rows + 10_000),
     _source("magnitude 1e30", lambda rows, rng: rows * 1e30),
@@ -35,6 +40,7 @@ SOURCES = [
     _source("tight far clusters", lambda rows, rng: 1000 * data.clustered(*rows.shape, 1e-3)),
     _source("integer lattice", lambda rows, rng: rows > 0),
     _source("masses of duplicates", lambda rows, rng: rows[rng.integers(20, size=len(rows))]),
+    _source("half the rows zeros", _half_zeros),
     _source("farthest first", _farthest_first),
     _source("queries unlike the data", _unlike_queries),
 ]

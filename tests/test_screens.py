@@ -374,6 +374,24 @@ def test_runs_of_parallel_codes_do_not_wrap(rng, each_isa, metric, width, method
     check_bounds(Y[-12:] * 1.01, Y, metric, method, each_isa)
 
 
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot", "chebyshev")
+@over("n_queries", [2, 150])
+@over("k", [1, 10, 60])
+def test_later_copies_of_a_row_are_passed_over(rng, metric, n_queries, k):
+    """Some rows have a copy's fingerprint, but differ from it."""
+    X, Y = (rng.normal(size=(n, 48)) for n in (n_queries, 6000))
+    Y[rng.random(6000) < 0.3] *= 0
+    Y[rng.random(6000) < 0.5] = original = 3 * X[0] + X[1]
+    Y[5000::100] = np.nextafter(original, X[0])
+    X[2:] += original * (np.arange(2, n_queries) % 2)[:, None]
+    for n_threads in (1, 2):
+        found = knn(X, Y, k=k, n_threads=n_threads, **metric)
+        assert_identical(found, tuple(part[:, :k] for part in knn(X, Y, k=len(Y), **metric)))
+    ranking = knn(Y[:20], Y, k=len(Y), **metric).indices
+    others = ranking[ranking != np.arange(20)[:, None]].reshape(20, -1)
+    assert_identical(knn(Y, k=k, **metric).indices[:20], others[:, :k])
+
+
 def test_a_mirrored_row_precedes_even_an_infinite_product(rng):
     X = rng.normal(size=(8000, 9))
     X[:, 0] = 0

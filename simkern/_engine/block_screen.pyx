@@ -1,6 +1,7 @@
 """The screen that works for everything: distances as a matrix would have them, give or take
 what the accuracy contract allows."""
 
+from cython cimport floating
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport INT64_MAX
@@ -12,6 +13,14 @@ from simkern._engine.metric cimport Metric, tolerance
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport FLOAT32, MOST_RANKED, POWER, Sieve, Span
+
+
+cdef inline void keep_flagged(floating* values, const char* flags, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef floating value
+    for j in range(n):
+        value = values[j]
+        values[j] = value if flags[j] else <floating>INFINITY
 
 
 cdef class BlockScreen(Screen):
@@ -53,10 +62,21 @@ cdef class BlockScreen(Screen):
                         error = error_of_products(self.errors, scores.x_lengths[i], y_length)
                     slot = &collector.slots[strip.start + i]
                     row = <char*>scores.block.values + i * row_bytes
+                    if slot.allowed and collector.allowed.column_stride == 1:
+                        self.put_out_of_reach(row, slot.allowed + y_rows.start, y_rows.count)
                     if slot.limit == INFINITY and slot.limit_position == INT64_MAX:
                         self.seed(collector, slot, &error, row, y_rows)
                     self.harvest(collector, slot, &error, row, y_rows)
         return OK
+
+    cdef inline void put_out_of_reach(
+        self, void* distances, const char* allowed, Py_ssize_t n
+    ) noexcept nogil:
+        """Which is quicker than picking the rows that are not allowed, only to turn them away."""
+        if self.kernels.dtype == FLOAT32:
+            keep_flagged(<float*>distances, allowed, n)
+        else:
+            keep_flagged(<double*>distances, allowed, n)
 
     cdef inline void seed(
         self, Collector collector, Slot* slot, double* error, const void* distances, Span rows

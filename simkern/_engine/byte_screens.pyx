@@ -41,6 +41,21 @@ cdef class ByteScreen(PanelScreen):
             self.likely_error = min(3 / sqrt(metric.n_columns), 1)
         return 0
 
+    cdef int pass_over(self, const char* flags) except -1:
+        cdef Py_ssize_t j, n = self.codes.n_rows
+        cdef bint terms_lower_the_bar = self.step == BYTE_MAXIMA or self.metric.is_dot()
+        cdef float barred = -INFINITY if terms_lower_the_bar else INFINITY
+        cdef const float* terms
+        cdef float* copy
+        cdef int index
+        for index in range(1 + (self.codes.lengths != NULL)):
+            terms = self.codes.lengths if index else self.codes.terms
+            copy = <float*>self.arena.zeros((n + MAX_PANEL_ROWS) * sizeof(float))
+            for j in range(n):
+                copy[j] = terms[j] if flags[j] else barred
+            self.open_terms[index], self.barred_terms[index] = terms, copy
+        return 0
+
     cdef int equip(self, Worker* worker) except -1:
         cdef Py_ssize_t n_words = self.codes.n_words
         cdef Py_ssize_t n_starts = count_starts(self.codes.kernels, n_words)

@@ -56,9 +56,12 @@ cdef class Collector:
     cdef double doubts_allowed  # for each query; beyond that a screen may abandon its scan
     cdef bint abandoned
     cdef bint falls_back
+    cdef bint passes_copies
+    cdef bint may_meet_copies  # that have yet to be looked for
     cdef bint out_of_memory
 
     cdef void begin(self, Span queries, bint first_part) noexcept nogil
+    cdef void pass_over_copies(self, const RowView* flags) noexcept nogil
     cdef void expect(self, double share) noexcept nogil
     cdef void accept(self, Slot* slot, double upper, int64_t position, double lower) noexcept nogil
     cdef void accept_settled(

@@ -66,6 +66,14 @@ cdef class Collector:
                 slot.allowed = self.allowed.values + query * self.allowed.row_stride
             reset(self, slot)
 
+    cdef void pass_over_copies(self, const RowView* flags) noexcept nogil:
+        """From now on, admit only the rows that are flagged, to any query."""
+        cdef Py_ssize_t i
+        self.allowed, self.passes_copies = flags, True
+        self.n_doubted = self.n_rejected = 0
+        for i in range(self.n_slots):
+            self.slots[i].allowed = flags.values
+
     cdef void expect(self, double share) noexcept nogil:
         """With only this share of Y scanned, guess that few of the best so far will stay so.
 

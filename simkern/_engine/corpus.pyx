@@ -18,6 +18,7 @@ from simkern._engine.ranked_screen cimport ranked_screen, suits_ranking
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport rounded_screen
 from simkern._engine.routes cimport choose_blocks, screens_in_float32
+from simkern._engine.row_copies cimport flag_first_copies
 from simkern._engine.rows cimport confirm, holds_float_rows
 from simkern._engine.rowwise cimport suits_rowwise
 from simkern._engine.scorer cimport make_scorer
@@ -116,6 +117,20 @@ cdef class Corpus(Holdings):
         if method == "rounded postings":
             return sparse_screen(self.scorer(x), structure(self, "fallback postings", 1, 1))
         return self.plain_screen(x, 1)
+
+    cdef bint can_find_copies(self, Rows x) noexcept:
+        """Counts need no scoring, and so gain nothing by it."""
+        return not (
+            self.rows.view.offsets or self.metric.is_count()
+            or self.metric.needs_exact_integers(x, self.rows)
+        )
+
+    cdef Rows first_copies(self, Py_ssize_t n_kept):
+        """Flags without the later copies of rows that have masses of them; or None."""
+        cdef tuple last = self.last_first_copies
+        if last is None or last[0] != n_kept:
+            last = self.last_first_copies = n_kept, flag_first_copies(self.rows, n_kept)
+        return last[1]
 
     cdef Screen plain_screen(self, Rows x, n_threads):
         cdef bint single = screens_in_float32(self.metric)

@@ -31,6 +31,7 @@ cdef struct Query:
 
 cdef struct Worker:
     Span rows
+    bint passes_copies  # as the meshes are aimed
     Screening job
     Query* queries
     Mesh* meshes
@@ -49,6 +50,8 @@ cdef class PanelScreen(Screen):
     cdef Panels panels
     cdef Step step
     cdef const float* scales
+    cdef const float* open_terms[2]  # that a sieve may have, or NULL
+    cdef const float* barred_terms[2]  # the same, with which no copy passes
     cdef Arena arena
     cdef Worker** workers
 

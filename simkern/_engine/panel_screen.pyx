@@ -29,7 +29,7 @@ cdef class PanelScreen(Screen):
         self.workers = <Worker**>self.arena.take(n_workers * sizeof(Worker*))
         for index in range(n_workers):
             worker = self.workers[index] = <Worker*>self.arena.take(sizeof(Worker))
-            worker.rows, worker.n_hits = Span(0, 0), 0
+            worker.rows, worker.n_hits, worker.passes_copies = Span(0, 0), 0, False
             worker.queries = <Query*>self.arena.take(self.x_block * sizeof(Query))
             worker.meshes = <Mesh*>self.arena.zeros(2 * self.x_block * sizeof(Mesh))
             worker.mirror_terms = <float*>self.arena.zeros(self.mirror_rows * sizeof(float))
@@ -65,6 +65,10 @@ cdef class PanelScreen(Screen):
         cdef bint are_new = self.take_if_new(worker, queries)
         cdef Span block = Span(rows.start, min(self.y_block + are_new * self.lead, rows.count))
         cdef Span strip
+        if collector.passes_copies and not worker.passes_copies:
+            worker.passes_copies = True
+            for i in range(queries.count):
+                worker.queries[i].limit = NAN
         worker.job.mirrored = collector.mirror != NULL
         if collector.mirror:
             self.aim_mirror(worker, <Collector>collector.mirror, rows)
@@ -97,7 +101,7 @@ cdef class PanelScreen(Screen):
     cdef void aim_meshes(
         self, Worker* worker, Collector collector, Span strip, Py_ssize_t position
     ) noexcept nogil:
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, j
         cdef const Slot* slot
         cdef Query* query
         cdef Sieve sieve
@@ -113,6 +117,9 @@ cdef class PanelScreen(Screen):
                 sieve = self.aim(query, limit_to_aim_at(collector, slot, ties), ties)
             if not sieve.terms:
                 sieve.terms = self.panels.terms
+            for j in range(2 * worker.passes_copies):
+                if sieve.terms == self.open_terms[j]:
+                    sieve.terms = self.barred_terms[j]
             worker.meshes[2 * i] = as_mesh(sieve)
 
     cdef void offer_hits(self, Worker* worker, Collector collector, Py_ssize_t stop) noexcept nogil:

@@ -3,6 +3,7 @@ set and for dense and sparse rows. It defines what a search returns, and settles
 matrix that a faster route cannot vouch for.
 """
 
+from cython cimport floating
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, isfinite, ldexp, pow
 from libc.stdint cimport int32_t, int64_t
@@ -236,10 +237,22 @@ cdef inline bint is_in_range(Scorer self, double total) noexcept nogil:
 
 
 cdef inline bint shares_dense_column(const Row* x, const void* y, Dtype dtype) noexcept nogil:
-    cdef Py_ssize_t i, k, middle = x.count // 2  # where a picture is least likely to be blank
-    for i in range(x.count):
-        k = middle + i if middle + i < x.count else x.count - 1 - i
-        if x.values[k] != 0 and get(y, k, dtype) != 0:
+    cdef Py_ssize_t middle = x.count // 2  # where a picture is least likely to be blank
+    if x.count and x.values[middle] != 0 and get(y, middle, dtype) != 0:
+        return True
+    if dtype == FLOAT32:
+        return shares_any(x.values, <const float*>y, x.count)
+    return shares_any(x.values, <const double*>y, x.count)
+
+
+cdef inline bint shares_any(const double* x, const floating* y, Py_ssize_t n) noexcept nogil:
+    """Without a branch for each column, which could not be predicted in rows with many zeros."""
+    cdef Py_ssize_t start, k
+    cdef int shared = 0
+    for start from 0 <= start < n by 32:
+        for k in range(start, min(start + 32, n)):
+            shared |= (x[k] != 0) & (y[k] != 0)
+        if shared:
             return True
     return False
 

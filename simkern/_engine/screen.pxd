@@ -23,6 +23,7 @@ cdef class Screen:
     cdef Py_ssize_t mirror_rows  # the most that it will be asked to, set before `allocate`
 
     cdef int allocate(self, int n_workers) except -1
+    cdef int pass_over(self, const char* flags) except -1
     cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil
     cdef Span harvest(
         self, Collector collector, Slot* slot, void* query, void* sums, Span rows

@@ -21,6 +21,10 @@ cdef class Screen:
     cdef int allocate(self, int n_workers) except -1:
         return 0
 
+    cdef int pass_over(self, const char* flags) except -1:
+        """Prepare for collectors that pass over copies, and so admit only the flagged rows."""
+        return 0
+
     cdef Status scan(self, int worker, Span queries, Span rows, Collector collector) noexcept nogil:
         """Offer the collector every one of `rows` that might be an answer to a query."""
         return OK

@@ -1,3 +1,4 @@
+cimport cython
 from cpython.ref cimport PyObject
 
 from simkern._engine.collector cimport Collector, Slot
@@ -13,7 +14,10 @@ from simkern._kernels.tables cimport Span
 cdef class Search(Job):
     cdef Screen screen
     cdef Screen fallback  # made once the screen has failed
-    cdef object failure  # what making it raised
+    cdef Rows first_copies  # of Y's rows, once they have been sought; or None
+    cdef bint has_sought_copies
+    cdef cython.pymutex seeking
+    cdef object failure  # what making or seeking raised
     cdef Corpus corpus
     cdef Scorer scorer
     cdef Arena arena
@@ -47,6 +51,7 @@ cdef class Search(Job):
         self, Collector collector, int worker, Span queries, Span rows, Py_ssize_t step
     ) noexcept nogil
     cdef Status fall_back(self, Collector collector) noexcept with gil
+    cdef Status pass_over_copies(self, Collector collector) noexcept with gil
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil
     cdef void restore_own_row(self, Collector collector, Slot* slot) noexcept nogil
     cdef int plan(

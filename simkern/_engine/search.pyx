@@ -136,24 +136,34 @@ cdef class Search(Job):
     cdef Status scan(
         self, Collector collector, int worker, Span queries, Span rows, Py_ssize_t step
     ) noexcept nogil:
-        """Scan with the screen until its doubts cost more than it saves, then with the fallback."""
-        cdef double allowed = INFINITY
+        """Scan with the screen until its doubts cost more than it saves, then with the fallback.
+        Long before that, see whether they come from copies."""
+        cdef double allowed = INFINITY, usual = INFINITY
         cdef Status status
-        cdef bint failed
-        if self.fallback is None:
+        if collector.may_meet_copies:  # with a share of what looking for them would cost
+            usual = 30 * self.k + 0.02 * step * self.chunk_rows
+            usual += 0.25 * self.n_y / self.corpus.n_queries
+        if self.fallback is not None:
+            if not collector.falls_back and self.fall_back(collector) != OK:
+                return OUT_OF_MEMORY
+            status = self.fallback.scan(worker, queries, rows, collector)
+        else:
             if self.screen.fallback_cost:
                 allowed = self.doubts_allowed(step + 1)
-            collector.doubts_allowed = allowed if step == 0 else INFINITY
+            collector.doubts_allowed = min(allowed, usual) if step == 0 else INFINITY
             status = self.screen.scan(worker, queries, rows, collector)
-            if status != OK:
-                return status
-            if not collector.abandoned:
-                failed = doubts_exceed(collector, allowed * queries.count)
-                return self.fall_back(collector) if failed else OK
-            collector.begin(queries, collector.adds_self)
-        if not collector.falls_back and self.fall_back(collector) != OK:
-            return OUT_OF_MEMORY
-        return self.fallback.scan(worker, queries, rows, collector)
+        if status != OK:
+            return status
+        if collector.may_meet_copies and (
+            collector.abandoned or collector.n_doubted > usual * queries.count
+        ):
+            status = self.pass_over_copies(collector)
+        elif collector.abandoned or doubts_exceed(collector, allowed * queries.count):
+            status = self.fall_back(collector)
+        if status != OK or not collector.abandoned:
+            return status
+        collector.begin(queries, collector.adds_self)
+        return self.scan(collector, worker, queries, rows, step)
 
     cdef Status fall_back(self, Collector collector) noexcept with gil:
         """Each worker comes here before it uses the fallback, so the GIL orders their memory."""
@@ -169,6 +179,23 @@ cdef class Search(Job):
             if self.fallback is None:  # another worker may have been quicker
                 self.fallback = fallback
         collector.falls_back, collector.all_settled = True, False
+        return self.pass_over_copies(collector) if collector.may_meet_copies else OK
+
+    cdef Status pass_over_copies(self, Collector collector) noexcept with gil:
+        """A row can have k + 1 copies that matter, since one of them may be the query itself."""
+        try:
+            with self.seeking:
+                if not self.has_sought_copies:
+                    self.first_copies = self.corpus.first_copies(self.k + 1)
+                    if self.first_copies is not None:
+                        self.screen.pass_over(self.first_copies.view.values)
+                    self.has_sought_copies = True
+        except BaseException as error:
+            self.failure = error
+            return OUT_OF_MEMORY
+        if self.first_copies is not None:
+            collector.pass_over_copies(&self.first_copies.view)
+        collector.may_meet_copies = False
         return OK
 
     cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
@@ -217,6 +244,9 @@ cdef class Search(Job):
             collector.likely_error = self.screen.likely_error
             collector.all_settled = self.screen.is_exact
             collector.without_floors = self.screen.is_exact and not self.screen.fallback_cost
+            collector.may_meet_copies = (
+                self.k and allowed is None and self.corpus is not None and corpus.can_find_copies(x)
+            )
             collector.allowed = NULL if allowed is None else &allowed.view
             self.collector_list.append(collector)
             self.collectors[worker] = <PyObject*>collector
