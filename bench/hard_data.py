@@ -44,3 +44,7 @@ SOURCES = [
     _source("farthest first", _farthest_first),
     _source("queries unlike the data", _unlike_queries),
 ]
+# Those whose rows are also nearly parallel, which no product in float32 tells apart.
+PARALLEL = [
+    s for s in SOURCES if s.name in ("offset 10,000", "one huge column", "tight far clusters")
+]

@@ -68,6 +68,7 @@ KNN_CASES = [
     *table(
         "Hard data", 1, 2,
         *(("euclidean", source, F32, hard_data.N_QUERIES, 40_000) for source in hard_data.SOURCES),
+        *(("cosine", source, F32, hard_data.N_QUERIES, 40_000) for source in hard_data.PARALLEL),
         k=10,
     ),
 ]  # fmt: skip

@@ -55,7 +55,7 @@ cdef class Collector:
     cdef Py_ssize_t n_rejected  # those that their bounds turned away, at a fraction of the cost
     cdef double doubts_allowed  # for each query; beyond that a screen may abandon its scan
     cdef bint abandoned
-    cdef bint falls_back
+    cdef int stage  # how often its search has fallen back on another screen
     cdef bint passes_copies
     cdef bint may_meet_copies  # that have yet to be looked for
     cdef bint out_of_memory

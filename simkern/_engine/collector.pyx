@@ -317,6 +317,7 @@ cdef void review(Collector self, Slot* slot) noexcept nogil:
     if 2 * slot.n_doubts > n >= 4 * FIRST_DOUBTS + self.k:
         settle_best(self, slot)
         drop_overtaken(slot)
+        self.n_doubted += 2 * slot.n_doubts  # which have lasted, and will mostly be scored
     if 2 * slot.n_doubts > n >= MOST_DOUBTS + self.k:
         resolve(self, slot)
     slot.next_review = max(2 * slot.n_doubts, <Py_ssize_t>FIRST_DOUBTS)

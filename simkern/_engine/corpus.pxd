@@ -15,4 +15,4 @@ cdef class Corpus(Holdings):
     cdef Screen fallback(self, Rows x, str method)
     cdef bint can_find_copies(self, Rows x) noexcept
     cdef Rows first_copies(self, Py_ssize_t n_kept)
-    cdef Screen plain_screen(self, Rows x, n_threads)
+    cdef Screen plain_screen(self, Rows x, bint single, n_threads)

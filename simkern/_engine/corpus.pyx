@@ -107,7 +107,7 @@ cdef class Corpus(Holdings):
         elif method.endswith("postings"):
             screen = sparse_screen(scorer, built)
         if screen is None:
-            return self.plain_screen(x, n_threads)
+            return self.plain_screen(x, True, n_threads)
         if self.method is None or self.method == "postings":
             screen.method, screen.fallback_cost = method, fallback_cost(self, x, method)
         return screen
@@ -116,7 +116,7 @@ cdef class Corpus(Holdings):
         """For a screen of that method. It is made by one thread, in the midst of a search."""
         if method == "rounded postings":
             return sparse_screen(self.scorer(x), structure(self, "fallback postings", 1, 1))
-        return self.plain_screen(x, 1)
+        return self.plain_screen(x, method != "plain", 1)
 
     cdef bint can_find_copies(self, Rows x) noexcept:
         """Counts need no scoring, and so gain nothing by it."""
@@ -132,11 +132,17 @@ cdef class Corpus(Holdings):
             last = self.last_first_copies = n_kept, flag_first_copies(self.rows, n_kept)
         return last[1]
 
-    cdef Screen plain_screen(self, Rows x, n_threads):
-        cdef bint single = screens_in_float32(self.metric)
+    cdef Screen plain_screen(self, Rows x, bint single, n_threads):
+        """Products in float32 cannot tell nearly parallel rows apart, and fall back on float64."""
+        single &= screens_in_float32(self.metric)
         if not suits_rowwise(self.metric, x, self.rows):
             confirm(self.rows, n_threads)
-        return block_screen(choose_blocks(self.metric, x, self.rows, single, SEARCH, n_threads))
+        cdef Screen screen = block_screen(
+            choose_blocks(self.metric, x, self.rows, single, SEARCH, n_threads)
+        )
+        if single and screen.kernels.dtype == FLOAT32 and self.metric.terms.step == PRODUCT:
+            screen.method, screen.fallback_cost = "plain", 2 * screen.pair_cost
+        return screen
 
 
 cdef bint repays_floats(Metric metric, Rows x, Rows y) except -1:

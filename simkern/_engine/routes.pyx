@@ -55,7 +55,7 @@ cdef bint screens_in_float32(Metric metric) noexcept:
 cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose purpose, n_threads):
     cdef Blocks blocks = None
     if purpose == SEARCH and suits_rowwise(metric, x, y):
-        blocks = rowwise_blocks(metric, x, y)
+        blocks = rowwise_blocks(metric, x, y, single)
     elif purpose == SEARCH and prefers_sparse_rowwise(metric, x, y):
         blocks = sparse_rowwise_blocks(metric, x, y, True)
     elif prefers_postings(metric, x, y) and suits_sparse_rowwise(metric, y, x, MOST_EXPANDED):

@@ -4,4 +4,4 @@ from simkern._engine.rows cimport Rows
 
 
 cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept
-cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y)
+cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y, bint single)

@@ -90,14 +90,15 @@ cdef bint suits_rowwise(Metric metric, Rows x, Rows y) noexcept:
     )
 
 
-cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y):
+cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y, bint single):
     cdef Rowwise blocks = Rowwise.__new__(Rowwise)
     cdef Py_ssize_t i, width = metric.n_columns, n_x = x.view.n_rows
     cdef Terms products = Terms(PRODUCT, 1, NULL)
     cdef const char* query
     blocks.metric, blocks.x, blocks.y, blocks.arena = metric, x, y, Arena.__new__(Arena)
     blocks.kernels = float_kernels(
-        width <= MOST_FLOAT32_COLUMNS and metric.suits_float32(x, y) and is_moderate(x, y, 1e11)
+        single and width <= MOST_FLOAT32_COLUMNS and metric.suits_float32(x, y)
+        and is_moderate(x, y, 1e11)
     )
     blocks.finish = metric.finish
     if y.is_presumed:

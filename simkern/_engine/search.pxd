@@ -13,11 +13,13 @@ from simkern._kernels.tables cimport Span
 
 cdef class Search(Job):
     cdef Screen screen
-    cdef Screen fallback  # made once the screen has failed
+    cdef PyObject* stages[3]  # that screen, and the fallback of each that has failed
+    cdef int last_stage
+    cdef list fallbacks
+    cdef cython.pymutex changing  # the stages, or what is known of copies
     cdef Rows first_copies  # of Y's rows, once they have been sought; or None
     cdef bint has_sought_copies
-    cdef cython.pymutex seeking
-    cdef object failure  # what making or seeking raised
+    cdef object failure  # what such a change raised
     cdef Corpus corpus
     cdef Scorer scorer
     cdef Arena arena
@@ -52,7 +54,7 @@ cdef class Search(Job):
     ) noexcept nogil
     cdef Status fall_back(self, Collector collector) noexcept with gil
     cdef Status pass_over_copies(self, Collector collector) noexcept with gil
-    cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil
+    cdef double doubts_allowed(self, Screen screen, Py_ssize_t n_scanned) noexcept nogil
     cdef void restore_own_row(self, Collector collector, Slot* slot) noexcept nogil
     cdef int plan(
         self, Corpus corpus, Rows x, Py_ssize_t k, double radius, bint self_search,

@@ -136,22 +136,17 @@ cdef class Search(Job):
     cdef Status scan(
         self, Collector collector, int worker, Span queries, Span rows, Py_ssize_t step
     ) noexcept nogil:
-        """Scan with the screen until its doubts cost more than it saves, then with the fallback.
+        """Scan with a screen until its doubts cost more than it saves, then with its fallback.
         Long before that, see whether they come from copies."""
-        cdef double allowed = INFINITY, usual = INFINITY
-        cdef Status status
+        if collector.stage < self.last_stage and self.fall_back(collector) != OK:
+            return OUT_OF_MEMORY
+        cdef PyObject* screen = self.stages[collector.stage]
+        cdef double allowed = self.doubts_allowed(<Screen>screen, step + 1), usual = INFINITY
         if collector.may_meet_copies:  # with a share of what looking for them would cost
             usual = 30 * self.k + 0.02 * step * self.chunk_rows
             usual += 0.25 * self.n_y / self.corpus.n_queries
-        if self.fallback is not None:
-            if not collector.falls_back and self.fall_back(collector) != OK:
-                return OUT_OF_MEMORY
-            status = self.fallback.scan(worker, queries, rows, collector)
-        else:
-            if self.screen.fallback_cost:
-                allowed = self.doubts_allowed(step + 1)
-            collector.doubts_allowed = min(allowed, usual) if step == 0 else INFINITY
-            status = self.screen.scan(worker, queries, rows, collector)
+        collector.doubts_allowed = min(allowed, usual) if step == 0 else INFINITY
+        cdef Status status = (<Screen>screen).scan(worker, queries, rows, collector)
         if status != OK:
             return status
         if collector.may_meet_copies and (
@@ -166,25 +161,30 @@ cdef class Search(Job):
         return self.scan(collector, worker, queries, rows, step)
 
     cdef Status fall_back(self, Collector collector) noexcept with gil:
-        """Each worker comes here before it uses the fallback, so the GIL orders their memory."""
+        """Move on to the last stage, after making another if the collector is there already."""
         cdef Screen fallback
-        if self.fallback is None:
-            try:
-                fallback = self.corpus.fallback(self.scorer.x.rows, self.screen.method)
-                fallback.x_block = self.screen.x_block
-                fallback.allocate(self.n_workers)
-            except BaseException as error:  # building answers Ctrl-C too
-                self.failure = error
-                return OUT_OF_MEMORY
-            if self.fallback is None:  # another worker may have been quicker
-                self.fallback = fallback
-        collector.falls_back, collector.all_settled = True, False
+        try:
+            with self.changing:
+                if collector.stage == self.last_stage:
+                    fallback = self.corpus.fallback(
+                        self.scorer.x.rows, (<Screen>self.stages[self.last_stage]).method
+                    )
+                    fallback.x_block = self.screen.x_block
+                    fallback.allocate(self.n_workers)
+                    self.fallbacks.append(fallback)
+                    self.stages[self.last_stage + 1] = <PyObject*>fallback
+                    self.last_stage += 1
+                collector.stage = self.last_stage
+        except BaseException as error:  # building answers Ctrl-C too
+            self.failure = error
+            return OUT_OF_MEMORY
+        collector.all_settled, collector.n_doubted, collector.n_rejected = False, 0, 0
         return self.pass_over_copies(collector) if collector.may_meet_copies else OK
 
     cdef Status pass_over_copies(self, Collector collector) noexcept with gil:
         """A row can have k + 1 copies that matter, since one of them may be the query itself."""
         try:
-            with self.seeking:
+            with self.changing:
                 if not self.has_sought_copies:
                     self.first_copies = self.corpus.first_copies(self.k + 1)
                     if self.first_copies is not None:
@@ -198,11 +198,13 @@ cdef class Search(Job):
         collector.may_meet_copies = False
         return OK
 
-    cdef double doubts_allowed(self, Py_ssize_t n_scanned) noexcept nogil:
+    cdef double doubts_allowed(self, Screen screen, Py_ssize_t n_scanned) noexcept nogil:
         """For a query. The limits start loose, so the screen has credit: what it would save on a
         share of the whole task, and some doubts for each neighbour wanted."""
+        if not screen.fallback_cost:
+            return INFINITY
         cdef double doubt_cost = CANDIDATE_COST + self.scorer.pair_cost * (0.35 if self.k else 1)
-        cdef double saving = max(self.screen.fallback_cost - self.screen.pair_cost, 0)
+        cdef double saving = max(screen.fallback_cost - screen.pair_cost, 0)
         cdef double n_rows = self.lead + n_scanned * self.chunk_rows + 0.2 * self.n_y / self.n_parts
         return saving * n_rows / doubt_cost + 4 * self.n_found
 
@@ -230,6 +232,7 @@ cdef class Search(Job):
             n_found = self.k or estimate_found(self.scorer, radius)
             self.corpus = corpus
             self.screen = corpus.screen(self.scorer, n_found, allowed is None, n_threads)
+        self.stages[0], self.fallbacks = <PyObject*>self.screen, []
         self.n_found = min(n_found, self.n_y)
         self.divide(include_self, n_threads)
         self.screen.allocate(self.n_workers)
