@@ -67,6 +67,7 @@ cdef class Collector:
     cdef void accept_settled(
         self, Slot* slot, const Candidate* candidates, Py_ssize_t n, bint in_order
     ) noexcept nogil
+    cdef void foresee(self, const Slot* slot) noexcept nogil
     cdef bint conclude(self, Slot* slot) noexcept nogil
     cdef void write(
         self, const Slot* slot, double* distances, int64_t* positions, Py_ssize_t n

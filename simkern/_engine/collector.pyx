@@ -128,6 +128,16 @@ cdef class Collector:
                 best[slot.n_best] = settled(&candidates[i])
                 slot.n_best += 1
 
+    cdef void foresee(self, const Slot* slot) noexcept nogil:
+        """Fetch the first rows that concluding the slot will score, if they are short."""
+        cdef const Candidate* best = <const Candidate*>slot.best.data
+        cdef Py_ssize_t i
+        if self.all_settled or is_concluded(slot):
+            return
+        self.scorer.x.prefetch(slot.query)
+        for i in range(min(slot.n_best, <Py_ssize_t>LOOKAHEAD)):
+            self.scorer.y.prefetch(max(best[i].position, 0))
+
     cdef bint conclude(self, Slot* slot) noexcept nogil:
         """Leave the answers in `best`, settled and in order. If a guessed limit has let fewer than
         k rows through, return False instead, with the slot ready to start again."""

@@ -10,13 +10,14 @@ from libc.stdint cimport INT64_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.memory cimport CACHE_LINE, prefetch_to_l2, round_up
+from simkern._engine.memory cimport CACHE_LINE, prefetch_line, prefetch_to_l2, round_up
 from simkern._engine.metric cimport CENTRED_UNIT, MEMBERSHIP, PLAIN, SPHERE
 from simkern._engine.rows cimport get, stored_entries
 from simkern._kernels.tables cimport *
 
 cdef enum:
     PREFETCH_BYTES = 16 << 10  # beyond which the hardware takes over
+    L1_PREFETCH_BYTES = 2 << 10
     SHORT_LIST = 12
 
 cdef Terms PRODUCTS = Terms(PRODUCT, 1, NULL)
@@ -126,7 +127,10 @@ cdef class Loader:
 cdef inline void prefetch_bytes(const char* start, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t k
     for k from 0 <= k < min(n + CACHE_LINE - 1, PREFETCH_BYTES) by CACHE_LINE:
-        prefetch_to_l2(start + k)
+        if n <= L1_PREFETCH_BYTES:
+            prefetch_line(start + k)
+        else:
+            prefetch_to_l2(start + k)
 
 
 cdef inline bint read_short_list(const RowView* view, Row* row) noexcept nogil:

@@ -103,6 +103,8 @@ cdef class Search(Job):
             slots = span_of(step - self.n_chunks, self.n_concluded, queries.count)
             for i in range(slots.start, slots.start + slots.count):
                 slot = &collector.slots[i]
+                if self.scorer.y.listed and i + 1 < queries.count:
+                    collector.foresee(slot + 1)
                 if not is_concluded(slot) and collector.conclude(slot):
                     self.restore_own_row(collector, slot)
                     self.emit(collector, slot, task)
