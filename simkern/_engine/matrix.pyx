@@ -214,7 +214,8 @@ cdef class Matrix(Job):
         cdef Blocks blocks = self.blocks
         cdef Py_ssize_t n_x = blocks.x.view.n_rows, n_y = blocks.y.view.n_rows
         self.n_workers = count_workers(n_threads, blocks.pair_cost * (n_x + 4) * n_y)
-        cdef Py_ssize_t wanted = self.n_workers * (2 if self.triangle else 1)  # a long and a short
+        # A triangle's blocks are of unequal work, which several for each worker even out.
+        cdef Py_ssize_t wanted = self.n_workers * (4 if self.condensed else 1 + self.triangle)
         cdef Py_ssize_t n_blocks = max(ceil_div(n_x, blocks.x_block), min(wanted, n_x // 96))
         if n_y < self.n_workers * blocks.y_block:  # Y alone cannot be shared out
             n_blocks = max(n_blocks, min(self.n_workers, n_x // 12))
