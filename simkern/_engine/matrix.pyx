@@ -5,7 +5,7 @@ from libc.math cimport isnan
 
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.memory cimport ceil_div, clamp, round_up
+from simkern._engine.memory cimport CACHE_LINE, ceil_div, clamp, prefetch_line, round_up
 from simkern._engine.metric cimport Metric
 from simkern._engine.routes cimport matrix_blocks
 from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
@@ -165,6 +165,8 @@ cdef class Matrix(Job):
         if not (crosses or covered):
             self.place(block, x_start, y_start)
             return
+        if self.condensed and self.column_stride == 1:
+            self.fetch_condensed(block, x_start, y_start)
         for i in range(block.n_rows):
             if covered and isnan(covered[x_start + i]):
                 continue
@@ -181,6 +183,15 @@ cdef class Matrix(Job):
                 )
             else:
                 self.place(&row, x_start + i, y_start + first)
+
+    cdef void fetch_condensed(self, const Block* block, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """The tile fetches only roughly where these rows lie, and stores miss one at a time."""
+        cdef Py_ssize_t row, k, size = self.target.itemsize
+        cdef const char* start
+        for row in range(i, i + block.n_rows):
+            start = self.out + condensed_position(row, j, self.blocks.x.view.n_rows) * size
+            for k from 0 <= k < block.n_columns * size + CACHE_LINE - 1 by CACHE_LINE:
+                prefetch_line(start + k)
 
     cdef void place(self, const Block* block, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t down = self.row_stride, across = self.column_stride
