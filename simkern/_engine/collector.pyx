@@ -129,7 +129,7 @@ cdef class Collector:
                 slot.n_best += 1
 
     cdef void foresee(self, const Slot* slot) noexcept nogil:
-        """Fetch the first rows that concluding the slot will score, if they are short."""
+        """Fetch the first rows that concluding the slot will score."""
         cdef const Candidate* best = <const Candidate*>slot.best.data
         cdef Py_ssize_t i
         if self.all_settled or is_concluded(slot):

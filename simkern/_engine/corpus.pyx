@@ -11,8 +11,8 @@ from simkern._engine.code_building cimport build_codes
 from simkern._engine.codes cimport Codes
 from simkern._engine.copying cimport as_floats
 from simkern._engine.exact_screen cimport exact_screen
-from simkern._engine.postings cimport Postings, build_postings
 from simkern._engine.metric cimport Metric
+from simkern._engine.postings cimport Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.ranked_screen cimport ranked_screen, suits_ranking
 from simkern._engine.rounded_postings cimport build_rounded_postings

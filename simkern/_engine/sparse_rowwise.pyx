@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from simkern._engine.blocks cimport Scores
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.lists cimport are_disjoint
+from simkern._engine.lists cimport Column, are_disjoint
 from simkern._engine.loader cimport Loader, Row, make_loader, needs_no_scaling
 from simkern._engine.metric cimport PLAIN, UNIT
 from simkern._engine.overlaps cimport overlap_finish
@@ -22,11 +22,6 @@ cdef enum:
     RUN = 512  # entries that are summed apart; a row of more runs than this is left to the scorer
     LEAST_SHARERS = 3  # in a sample
     BLOCK_ROWS = 256
-
-ctypedef fused Column:
-    int32_t
-    int64_t
-
 
 cdef struct Sums:
     double shared
