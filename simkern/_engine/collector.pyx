@@ -9,15 +9,17 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 from libc.stdlib cimport free
 
-from simkern._engine.memory cimport reserve
+from simkern._engine.memory cimport ceil_div, reserve
 from simkern._engine.ordering cimport cutoff, insert, sort
+from simkern._engine.rows cimport span_of
+from simkern._kernels.tables cimport PICKS_AHEAD
 
 cdef enum:
     MOST_KEPT_IN_ORDER = 16
     FIRST_DOUBTS = 32
     MOST_DOUBTS = 1024  # beyond k; that many are scored rather than kept
     KEPT_BYTES = 128 << 10
-    LOOKAHEAD = 4  # rows that are fetched while one is scored
+    BATCH = 16  # rows that are scored before the limit is looked at again
 
 
 cdef Collector make_collector(
@@ -135,7 +137,7 @@ cdef class Collector:
         if self.all_settled or is_concluded(slot):
             return
         self.scorer.x.prefetch(slot.query)
-        for i in range(min(slot.n_best, <Py_ssize_t>LOOKAHEAD)):
+        for i in range(min(slot.n_best, <Py_ssize_t>PICKS_AHEAD)):
             self.scorer.y.prefetch(max(best[i].position, 0))
 
     cdef bint conclude(self, Slot* slot) noexcept nogil:
@@ -258,16 +260,26 @@ cdef void trim(Collector self, Slot* slot) noexcept nogil:
     slot.n_best, slot.n_doubts = n_best, n_doubts
 
 
-cdef inline bint settle(
-    Collector self, const Slot* slot, Candidate* items, Py_ssize_t i, Py_ssize_t n
+cdef bint settle(
+    Collector self, const Slot* slot, Candidate* items, Span batch, Py_ssize_t n
 ) noexcept nogil:
-    """Score items[i] if need be, and say if it was, fetching a later one meanwhile."""
-    if items[i].lower == items[i].upper:
+    """Score those in a batch of the n items that need it, and say if any did."""
+    cdef int64_t rows[BATCH + PICKS_AHEAD]
+    cdef Candidate* unsettled[BATCH]
+    cdef double distances[BATCH]
+    cdef Py_ssize_t i, count = 0, stop = batch.start + batch.count
+    for i in range(batch.start, stop):
+        rows[count], unsettled[count] = items[i].position, items + i
+        count += (items[i].lower != items[i].upper) & is_within(slot, items[i].lower, rows[count])
+    if count == 0:
         return False
-    cdef Py_ssize_t ahead
-    for ahead in reversed(range(i + LOOKAHEAD if i else 1, min(i + LOOKAHEAD + 1, n))):
-        self.scorer.expect(self.desk, max(items[ahead].position, 0))
-    items[i].lower = items[i].upper = self.scorer.score(self.desk, slot.query, items[i].position)
+    for i in range(PICKS_AHEAD):
+        rows[count + i] = max(items[min(stop + i, n - 1)].position, 0)
+    for i in range(0 if batch.start else min(count, <Py_ssize_t>PICKS_AHEAD)):
+        self.scorer.y.prefetch(rows[i])
+    self.scorer.score_rows(self.desk, slot.query, rows, count, distances)
+    for i in range(count):
+        unsettled[i].lower = unsettled[i].upper = distances[i]
     return True
 
 
@@ -279,8 +291,9 @@ cdef void settle_best(Collector self, Slot* slot) noexcept nogil:
         return
     if not self.in_order:
         trim(self, slot)
+    for i in range(ceil_div(slot.n_best, BATCH)):
+        changed |= settle(self, slot, best, span_of(i, BATCH, slot.n_best), slot.n_best)
     for i in range(slot.n_best):
-        changed |= settle(self, slot, best, i, slot.n_best)
         best[n] = best[i]
         n += is_within(slot, best[i].upper, best[i].position - 1)  # unless a hope has failed
     slot.n_best = n
@@ -307,9 +320,8 @@ cdef void resolve(Collector self, Slot* slot) noexcept nogil:
     cdef Candidate* doubts
     for i in range(slot.n_doubts):
         doubts = <Candidate*>slot.doubts.data  # which trimming may move
-        if not is_within(slot, doubts[i].lower, doubts[i].position):
-            continue
-        settle(self, slot, doubts, i, slot.n_doubts)
+        if i % BATCH == 0:
+            settle(self, slot, doubts, span_of(i // BATCH, BATCH, slot.n_doubts), slot.n_doubts)
         if not is_within(slot, doubts[i].upper, doubts[i].position):
             continue
         if self.k:

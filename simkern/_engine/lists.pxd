@@ -9,7 +9,6 @@ from simkern._kernels.tables cimport Dtype
 cdef struct Desk:
     Row x
     Row y
-    const char* next  # a row of Y that is to be fetched while another is scored in place
     double* x_lanes
     double* y_lanes
     double* weight_lanes

@@ -7,9 +7,9 @@ cache.
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, int32_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from simkern._engine.byte_screens cimport ByteScreen, code_screen
 from simkern._engine.codes cimport code_pair_cost
@@ -168,8 +168,8 @@ cdef void score_block(
 ) noexcept nogil:
     """What is left of each list before the row `stop`."""
     cdef const int32_t* listed = <const int32_t*>ranker.listed.data
-    cdef int32_t rows[MOST_SCORED_ROWS + PICKS_AHEAD]
-    cdef Py_ssize_t i = 0, n, n_most, following
+    cdef int64_t rows[MOST_SCORED_ROWS + PICKS_AHEAD]
+    cdef Py_ssize_t i = 0, j, n, n_most, following
     cdef Span* rest
     cdef Slot* slot
     while i < n_queries:
@@ -181,13 +181,14 @@ cdef void score_block(
         rest[0] = Span(rest.start + n, rest.count - n)
         i += n < MOST_SCORED_ROWS
         following = ranker.lists[i if i < n_queries else 0].start
-        memcpy(rows + n, listed + following, PICKS_AHEAD * sizeof(int32_t))
+        for j in range(PICKS_AHEAD):
+            rows[n + j] = listed[following + j]
         if n and not is_closed(slot, rows[0] < slot.limit_position):
             settle_rows(collector, slot, rows, n)
 
 
 cdef inline void settle_rows(
-    Collector collector, Slot* slot, const int32_t* rows, Py_ssize_t n
+    Collector collector, Slot* slot, const int64_t* rows, Py_ssize_t n
 ) noexcept nogil:
     cdef double distances[MOST_SCORED_ROWS]
     cdef Candidate found[MOST_SCORED_ROWS]

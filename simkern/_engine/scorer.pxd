@@ -1,5 +1,5 @@
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int64_t
 
 from simkern._engine.lists cimport Desk
 from simkern._engine.loader cimport Loader, Row
@@ -32,9 +32,8 @@ cdef class Scorer:
     cdef Desk* new_desk(self) except NULL
     cdef double score(self, Desk* desk, Py_ssize_t i, Py_ssize_t j) noexcept nogil
     cdef void score_rows(
-        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out
+        self, Desk* desk, Py_ssize_t i, const int64_t* rows, Py_ssize_t n, double* out
     ) noexcept nogil
-    cdef void expect(self, Desk* desk, Py_ssize_t j) noexcept nogil
     cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil
     cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil
 

@@ -105,7 +105,7 @@ cdef class Scorer:
         self.x.allocate(&desk.x)
         self.y.allocate(&desk.y)
         desk.x_lanes = <double*>self.arena.take(3 * n * sizeof(double))
-        desk.tabled, desk.next = -1, NULL
+        desk.tabled = -1
         desk.n_dealt = n  # most searches never deal, so the first to do so clears the lanes
         if self.x.listed:
             if self.metric.terms.weights:
@@ -168,29 +168,26 @@ cdef class Scorer:
         return self.metric.distance(total)
 
     cdef void score_rows(
-        self, Desk* desk, Py_ssize_t i, const int32_t* rows, Py_ssize_t n, double* out
+        self, Desk* desk, Py_ssize_t i, const int64_t* rows, Py_ssize_t n, double* out
     ) noexcept nogil:
-        """The same for several rows, which are followed by the PICKS_AHEAD that come next."""
+        """The same for several rows, which are followed by the PICKS_AHEAD that come next.
+        Memory serves a few rows at once far sooner than one after the other."""
         cdef double lengths[MOST_SCORED_ROWS]
         cdef Py_ssize_t k
-        if self.reads_in_place:
-            self.x.load(i, &desk.x)
-            self.kernels.reduce_rows(
-                self.metric.terms.step, desk.x.values, &self.y.rows.view, Picks(rows, 0, n), out,
-                lengths,
-            )
+        if not self.reads_in_place:
             for k in range(n):
-                out[k] = finish_in_place(self, &desk.x, rows[k], out[k], lengths + k)
-        for k in range(n):
-            if not self.reads_in_place or out[k] != out[k]:
+                self.y.prefetch(rows[k + PICKS_AHEAD])
                 out[k] = self.score(desk, i, rows[k])
-
-    cdef void expect(self, Desk* desk, Py_ssize_t j) noexcept nogil:
-        """Have row j fetched: if possible during the next `score`, which hides the wait best."""
-        if self.reads_in_place and not desk.next:
-            desk.next = self.y.rows.view.values + j * self.y.rows.view.row_stride
-        else:
-            self.y.prefetch(j)
+            return
+        self.x.load(i, &desk.x)
+        self.kernels.reduce_rows(
+            self.metric.terms.step, desk.x.values, &self.y.rows.view, Picks(rows, 0, n), out, lengths
+        )
+        for k in range(n):
+            out[k] = finish_in_place(self, &desk.x, rows[k], out[k], lengths + k)
+        for k in range(n):
+            if out[k] != out[k]:
+                out[k] = self.score(desk, i, rows[k])
 
     cdef double least_score(self, Desk* desk, Py_ssize_t i) noexcept nogil:
         """A bound on every score of row i. For a row of zeros it may be the only score there is,
@@ -262,9 +259,8 @@ cdef inline double score_in_place(Scorer self, Desk* desk, Py_ssize_t j) noexcep
     cdef const RowView* y = &self.y.rows.view
     cdef double length, total = self.kernels.reduce_stored(
         self.metric.terms.step, desk.x.values, y.values + j * y.row_stride, y.dtype, desk.x.count,
-        &length, desk.next,
+        &length, NULL,
     )
-    desk.next = NULL
     return finish_in_place(self, &desk.x, j, total, &length)
 
 

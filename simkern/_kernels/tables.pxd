@@ -268,7 +268,7 @@ cdef struct Ahead:
 # Some rows: those listed or, without a list, those from `start` on. A list goes on for PICKS_AHEAD
 # more, which are wanted next.
 cdef struct Picks:
-    const int32_t* listed
+    const int64_t* listed
     Py_ssize_t start
     Py_ssize_t count
 
