@@ -267,6 +267,27 @@ def test_the_float_tile(rng, each_isa, metric, name):
     check_bounds(*hostile(name, rng, 7, 260, 50), metric, "plain", each_isa)
 
 
+@over_metrics("cosine", "correlation")
+@over("name", list(HOSTILE))
+@over("method", ["float32 chords", "float64 chords"])
+def test_chords(rng, each_isa, metric, name, method):
+    """Some rows are parallel to within any precision, and some have no direction."""
+    X, Y = hostile(name, rng, 7, 260, [3, 50, 2100][len(name) % 3], "float64")
+    Y[:60] = X[0] * (1 + np.geomspace(1e-16, 1e-3, 60)[:, None] * rng.normal(size=Y[:60].shape))
+    X[1], X[2], Y[60], Y[61] = 0, -X[0], 0, 1
+    check_bounds(X, Y, metric, method, each_isa)
+
+
+@over_metrics("cosine", "correlation")
+@over("spread", [1e-3, 1e-6, 1e-9])
+def test_bundles_of_nearly_parallel_rows(rng, metric, spread):
+    """The search falls back once, twice, and then in vain."""
+    X, Y = (rng.choice([-1, 1], (n, 1)) * (np.arange(40) + spread * rng.normal(0, 20, (n, 40)))
+            for n in (150, 9000))
+    ranking = knn(X, Y, k=len(Y), **metric)
+    assert_identical(knn(X, Y, k=4, **metric), [part[:, :4] for part in ranking])
+
+
 @over_metrics("euclidean", "negative_dot", "chebyshev")
 def test_a_limit_guessed_from_sorted_rows_is_corrected(rng, metric):
     """The first chunk holds only the nearest of the rows, so the guess is far too low."""

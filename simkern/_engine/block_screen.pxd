@@ -13,6 +13,7 @@ cdef struct Errors:
 
 cdef Errors errors_of(Blocks blocks) noexcept
 cdef Screen block_screen(Blocks blocks)
+cdef Screen chord_screen(Blocks chords)
 
 
 cdef inline double error_of_products(

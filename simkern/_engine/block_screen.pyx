@@ -3,13 +3,13 @@ what the accuracy contract allows."""
 
 from cython cimport floating
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdint cimport INT64_MAX
 
 from simkern._engine.blocks cimport Scores
 from simkern._engine.collector cimport Candidate, Collector, Slot, are_concluded
 from simkern._engine.memory cimport ceil_div
-from simkern._engine.metric cimport Metric, tolerance
+from simkern._engine.metric cimport Metric, roundoff, tolerance
 from simkern._engine.rows cimport span_of
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport FLOAT32, MOST_RANKED, POWER, Sieve, Span
@@ -28,6 +28,12 @@ cdef class BlockScreen(Screen):
 
     cdef Blocks blocks
     cdef Errors errors
+
+    cdef Screen bind(self, Blocks blocks, Errors errors):
+        self.blocks, self.metric, self.kernels = blocks, blocks.metric, blocks.kernels
+        self.x_block, self.y_block, self.errors = blocks.x_block, blocks.y_block, errors
+        self.pair_cost = blocks.pair_cost - 0.3  # nothing is written
+        return self
 
     cdef int allocate(self, int n_workers) except -1:
         self.blocks.x_block = self.x_block
@@ -101,6 +107,24 @@ cdef class BlockScreen(Screen):
             candidate.lower, candidate.upper = value - error, value + error
 
 
+cdef class ChordScreen(BlockScreen):
+    """A distance is c² / 2 for the chord c between two rows of length 1. Normalising and rounding
+    them moves c by at most the blur b, and so the distance by b c + b² / 2 for either value of c.
+    That comes on top of the sum's relative error and the scorer's absolute one."""
+
+    cdef double blur
+
+    cdef inline double blurring(self, double distance) noexcept nogil:
+        return self.blur * (sqrt(2 * max(distance, 0)) + self.blur) * (1 + self.errors.relative)
+
+    cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
+        return BlockScreen.aim(self, query, limit + self.blurring(limit + self.errors.absolute), ties)
+
+    cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
+        cdef double error = self.errors.absolute + self.blurring(value)
+        BlockScreen.bound(self, &error, value, candidate)
+
+
 cdef Errors errors_of(Blocks blocks) noexcept:
     """Counts must be finished in float64, which makes them exact."""
     cdef Metric metric = blocks.metric
@@ -114,9 +138,11 @@ cdef Errors errors_of(Blocks blocks) noexcept:
 
 
 cdef Screen block_screen(Blocks blocks):
-    cdef BlockScreen screen = BlockScreen.__new__(BlockScreen)
-    screen.blocks, screen.metric, screen.kernels = blocks, blocks.metric, blocks.kernels
-    screen.x_block, screen.y_block = blocks.x_block, blocks.y_block
-    screen.pair_cost = blocks.pair_cost - 0.3  # nothing is written
-    screen.errors = errors_of(blocks)
-    return screen
+    return (<BlockScreen>BlockScreen.__new__(BlockScreen)).bind(blocks, errors_of(blocks))
+
+
+cdef Screen chord_screen(Blocks chords):
+    cdef ChordScreen screen = ChordScreen.__new__(ChordScreen)
+    cdef bint single = chords.kernels.dtype == FLOAT32
+    screen.blur = 2 * (roundoff(single) + tolerance(False))
+    return screen.bind(chords, Errors(1.01 * chords.metric.scorer_error(), tolerance(single)))

@@ -189,7 +189,7 @@ cdef class EuclideanScreen(ByteScreen):
 
     cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
         self.can_mirror, self.per_typical = True, 1 / codes.typical_length
-        self.slack = 1e-13 + codes.metric.scorer_error() if codes.metric.is_angular() else 0
+        self.slack = codes.metric.scorer_error() if codes.metric.is_angular() else 0
         self.squared_unit = (0.5 if codes.metric.is_angular() else 1) / codes.frame.gain ** 2
         return ByteScreen.bind_codes(self, codes, encoder)
 

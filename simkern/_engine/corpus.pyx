@@ -1,7 +1,7 @@
 """The rows to be searched, and the screens and structures that are made for them."""
 
 from simkern._engine.bit_screens cimport bit_screen, build_bit_panels
-from simkern._engine.block_screen cimport block_screen
+from simkern._engine.block_screen cimport block_screen, chord_screen
 from simkern._engine.blocks cimport SEARCH, Blocks
 from simkern._engine.box_screen cimport box_screen
 from simkern._engine.byte_screens cimport code_screen
@@ -17,7 +17,7 @@ from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.ranked_screen cimport ranked_screen, suits_ranking
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport rounded_screen
-from simkern._engine.routes cimport choose_blocks, screens_in_float32
+from simkern._engine.routes cimport choose_blocks, is_narrow, screens_in_float32
 from simkern._engine.row_copies cimport flag_first_copies
 from simkern._engine.rows cimport confirm, holds_float_rows
 from simkern._engine.rowwise cimport suits_rowwise
@@ -25,7 +25,7 @@ from simkern._engine.scorer cimport make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen
 from simkern._engine.sphere cimport as_points
 from simkern._engine.term_screen cimport build_term_postings, term_screen
-from simkern._engine.tile_plans cimport byte_blocks
+from simkern._engine.tile_plans cimport byte_blocks, chord_blocks
 from simkern._engine.tree cimport build_tree
 from simkern._kernels.tables cimport *
 
@@ -43,7 +43,8 @@ cdef class Corpus(Holdings):
 
     `method` overrides the choice wherever that method applies, so that tests can reach each.
     For products, "postings" asks for whichever of those suit the rows, however narrow they are;
-    "tiles of queries" asks `nearest_of_few` for its tile.
+    "float32 chords" and "float64 chords" are otherwise only fallbacks; "tiles of queries" asks
+    `nearest_of_few` for its tile.
     """
 
     def __init__(self, Metric metric, Rows rows, n_queries=None):
@@ -76,6 +77,8 @@ cdef class Corpus(Holdings):
         suit a search that admits only some of it, or that meets it a block at a time."""
         cdef Screen screen = None
         cdef Rows x = scorer.x.rows
+        if self.method in ("float32 chords", "float64 chords"):
+            return self.chord_screen(x, self.method == "float32 chords")
         method = choose(self, scorer, k).method
         if self.rows.is_presumed and method not in ("bytes", "plain"):
             confirm(self.rows, n_threads)
@@ -116,7 +119,16 @@ cdef class Corpus(Holdings):
         """For a screen of that method. It is made by one thread, in the midst of a search."""
         if method == "rounded postings":
             return sparse_screen(self.scorer(x), structure(self, "fallback postings", 1, 1))
+        if suits_chords(self.metric, x, self.rows):
+            return self.chord_screen(x, method != "chords")
         return self.plain_screen(x, method != "plain", 1)
+
+    cdef Screen chord_screen(self, Rows x, bint single):
+        confirm(self.rows, 1)
+        cdef Screen screen = chord_screen(chord_blocks(self.metric, x, self.rows, single))
+        if single:
+            screen.method, screen.fallback_cost = "chords", 2 * screen.pair_cost
+        return screen
 
     cdef bint can_find_copies(self, Rows x) noexcept:
         """Counts need no scoring, and so gain nothing by it."""
@@ -143,6 +155,12 @@ cdef class Corpus(Holdings):
         if single and screen.kernels.dtype == FLOAT32 and self.metric.terms.step == PRODUCT:
             screen.method, screen.fallback_cost = "plain", 2 * screen.pair_cost
         return screen
+
+
+cdef bint suits_chords(Metric metric, Rows x, Rows y) noexcept:
+    return metric.is_angular() and is_narrow(metric, x, y) and not (
+        suits_rowwise(metric, x, y) or metric.needs_exact_integers(x, y)
+    )
 
 
 cdef bint repays_floats(Metric metric, Rows x, Rows y) except -1:

@@ -123,6 +123,20 @@ cdef Blocks byte_blocks(Metric metric, Rows x, Rows y, Purpose purpose, n_thread
     return tiles
 
 
+cdef Blocks chord_blocks(Metric metric, Rows x, Rows y, bint single):
+    """Angular distances for a search, as half the squared differences of rows of length 1. Unlike
+    products, those tell nearly parallel rows apart."""
+    cdef Tiles tiles = new_tiles(metric, x, y)
+    tiles.pack_as(x, y, single, single)
+    tiles.x_packer.normalise(tiles.scorer.x)
+    tiles.y_packer.normalise(tiles.scorer.y)
+    tiles.terms = Terms(SQUARED_DIFFERENCE, 2, NULL)
+    tiles.finish = Finish(IDENTITY, 0, 0.5, 0, False, 0, 0, NULL, NULL)
+    tiles.has_terms = tiles.has_chords = True
+    tiles.choose_sizes(SEARCH)
+    return tiles
+
+
 cdef bint is_exact_in_float32(Rows rows) noexcept:
     return rows.view.dtype not in (INT32, UINT32, INT64, UINT64, FLOAT64)
 

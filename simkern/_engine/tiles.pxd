@@ -46,6 +46,7 @@ cdef class Tiles(Blocks):
     cdef Py_ssize_t y_piece  # of a block, whose panels fit the L2 cache
     cdef bint has_terms
     cdef bint has_factors  # by which the finish brings rows to length 1, after any terms
+    cdef bint has_chords  # between rows of length 1, whose terms make up for a row of zeros
     cdef bint sums_are_results
 
     cdef int pack_as(self, Rows x, Rows y, bint narrow, bint single) except -1

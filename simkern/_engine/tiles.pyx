@@ -120,6 +120,7 @@ cdef class Tiles(Blocks):
     cdef void set_terms(self, Side* side, Words words) noexcept nogil:
         cdef Span rows = side.packing.rows
         cdef Block terms = Block(side.packing.lengths, 0, 1, rows.count)
+        cdef Py_ssize_t i
         if words is not None:
             terms.values = words.terms + rows.start
         if self.has_factors:
@@ -127,7 +128,9 @@ cdef class Tiles(Blocks):
                 side, side.packing.lengths if words is None else words.lengths + rows.start,
                 self.kernels.dtype, words is not None or min(self.x.least, self.y.least) > 1e-150,
             )
-        if self.has_terms:
+        for i in range(rows.count if self.has_chords else 0):
+            put(side.terms, i, 0.5 * (side.packing.affines[i].scale == 0), self.kernels.dtype)
+        if self.has_terms and not self.has_chords:
             convert_block(&terms, FLOAT64, side.terms, 0, self.kernels)
 
     cdef bint subtract_close_pairs(

@@ -131,13 +131,13 @@ cdef inline void sum_pairs(
     for start from 0 <= start < whole by SCORE_LANES:
         for i in range(height):
             for j from 0 <= j < SCORE_LANES * size * (how.next != NULL) by 64:
-                prefetch_far(how.next[i] + start * size + j)
+                prefetch(how.next[i] + start * size + j)
             how.y = rows[i]
             add_terms(how, compensated, start, SCORE_LANES, totals[i], extras[i])
     for i in range(height):
         if how.next:
-            prefetch_far(how.next[i] + whole * size)
-            prefetch_far(how.next[i] + n * size - 1)
+            prefetch(how.next[i] + whole * size)
+            prefetch(how.next[i] + n * size - 1)
         how.y = rows[i]
         if whole < n:
             add_terms(how, compensated, whole, n - whole, totals[i], extras[i])
