@@ -130,6 +130,17 @@ def test_roundings_that_all_fall_one_way(rng, each_isa, metric, n_queries):
     check_bounds(rng.uniform(20, 21, (n_queries, 200)), Y, metric, "bytes", each_isa)
 
 
+@over("reach", [1.01, 3, 1e3, 1e9, 1e15])
+@over("dtype", ["float32", "float64"])
+@over("weighted", [False, True])
+def test_queries_beyond_the_grid(rng, each_isa, reach, dtype, weighted):
+    """A few rows lie beyond it too."""
+    X, Y = reach * rng.uniform(-1, 1, (13, 70)), rng.uniform(-1, 1, (600, 70))
+    Y[::100] = X[:6] * rng.uniform(0.9, 1.1, (6, 70))
+    options = {"metric": "manhattan"} | ({"w": rng.random(70)} if weighted else {})
+    check_bounds((X + 5).astype(dtype), (Y + 5).astype(dtype), options, "bytes", each_isa)
+
+
 @over_metrics("cosine", "correlation")
 @over("width", [1, 2, 3, 8])
 def test_boxes_around_rows_without_a_direction(rng, each_isa, metric, width):

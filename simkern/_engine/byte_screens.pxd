@@ -16,6 +16,7 @@ cdef class ByteScreen(PanelScreen):
     cdef void encode(self, Worker* worker, Span queries, Rounded* rounded) noexcept nogil
     cdef void file_queries(self, Worker* worker, Span queries, Rounded* rounded) noexcept nogil
     cdef void sum_rows(self, Worker* worker, Span queries, Span rows, Block sums) noexcept nogil
+    cdef const double* widen(self, Worker* worker, Py_ssize_t query) noexcept nogil
     cdef void refine(self, Worker* worker, Hit* hits, Py_ssize_t n) noexcept nogil
     cdef void seed_slot(
         self, Worker* worker, Collector collector, Py_ssize_t index, Span rows

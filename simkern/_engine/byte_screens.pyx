@@ -11,7 +11,7 @@ from libc.stdint cimport INT64_MAX, uint32_t
 
 from simkern._engine.codes cimport code_pair_cost, make_encoder
 from simkern._engine.collector cimport Slot, admits, hope_for_the_best, narrow_to_whole_totals
-from simkern._engine.dispatch cimport count_starts, float_kernels, tile_bias
+from simkern._engine.dispatch cimport count_starts, tile_bias
 from simkern._engine.memory cimport round_up
 from simkern._engine.metric cimport Metric
 from simkern._engine.ordering cimport Candidate, insert
@@ -68,6 +68,7 @@ cdef class ByteScreen(PanelScreen):
             4 * self.kernels.tile_rows * (self.lead + self.y_block)
         )
         worker.panel = <uint32_t*>self.arena.take(4 * n_words * MAX_PANEL_ROWS)
+        worker.wide_row = <double*>self.arena.take(self.metric.n_columns * sizeof(double))
         worker.job.x = Block(words + n_starts, stride, 0, n_words)
         return 0
 
@@ -106,6 +107,11 @@ cdef class ByteScreen(PanelScreen):
                 for k in range(n_words):
                     words[i * stride + k] ^= 0x01010101U * kernels.byte_bias  # to signed bytes
                 kernels.write_starts(words + i * stride, n_words)
+
+    cdef const double* widen(self, Worker* worker, Py_ssize_t query) noexcept nogil:
+        cdef const RowView* x = &self.encoder.packer.rows.view
+        self.encoder.packer.wide.gather(x, Span(query, 1), Span(0, x.n_columns), worker.wide_row, 0)
+        return worker.wide_row
 
     cdef void seed(self, Worker* worker, Collector collector, Span strip, Span rows) noexcept nogil:
         """Limits that start infinite let hundreds of rows through before they bite. Looking at
@@ -279,30 +285,17 @@ cdef class DotScreen(ByteScreen):
     """Y is centred and X is not: x·(centre + y) is within |x̂| e(y) + e(x) |y| of x·centre + x̂·ŷ.
     A row's term bounds |y|."""
 
-    cdef const FloatKernels* wide
-
-    cdef int bind_codes(self, Codes codes, Encoder encoder) except -1:
-        self.wide = float_kernels(False)
-        return ByteScreen.bind_codes(self, codes, encoder)
-
-    cdef int equip(self, Worker* worker) except -1:
-        worker.wide_row = <double*>self.arena.take(self.metric.n_columns * sizeof(double))
-        return ByteScreen.equip(self, worker)
-
     cdef void take(self, Worker* worker, Span queries) noexcept nogil:
         cdef Py_ssize_t i, k, width = self.metric.n_columns
+        cdef const double* row
         cdef double product
         cdef Query* query
         ByteScreen.take(self, worker, queries)
         for i in range(queries.count):
-            query = &worker.queries[i]
-            self.wide.gather(
-                &self.encoder.packer.rows.view, Span(queries.start + i, 1), Span(0, width),
-                worker.wide_row, 0,
-            )
+            query, row = &worker.queries[i], self.widen(worker, queries.start + i)
             query.shift, query.shift_error = 0, 1e-300
             for k in range(width):
-                product = worker.wide_row[k] * self.codes.frame.centre[k]
+                product = row[k] * self.codes.frame.centre[k]
                 query.shift += product
                 query.shift_error += fabs(product)
             query.shift_error *= 1e-15 * (width + 16)  # covers the scorer's error too
@@ -337,7 +330,11 @@ cdef class DotScreen(ByteScreen):
 
 cdef class ManhattanScreen(ByteScreen):
     """On the shared grid |a - b| = 2 max(a, b) - a - b, and the 1-norm |x - y| is within
-    e(x) + e(y) of |x̂ - ŷ|. A row's term is the sum of its codes plus e(y)."""
+    e(x) + e(y) of |x̂ - ŷ|. A row's term is the sum of its codes plus e(y).
+
+    The way from a query beyond the grid to any ŷ leads through the grid's nearest point. So that
+    stretch is no error, but a shift of all its distances.
+    """
 
     cdef double bias  # what the 128 added to each code adds to twice a sum
     cdef double fuzz  # the roundings of a term and of the sieve, apart from those of e(y)
@@ -346,6 +343,27 @@ cdef class ManhattanScreen(ByteScreen):
         self.bias = 1024 * codes.n_words
         self.fuzz, self.can_mirror = 8 * FLT_EPSILON * self.bias, True
         return ByteScreen.bind_codes(self, codes, encoder)
+
+    cdef void take(self, Worker* worker, Span queries) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef Query* query
+        ByteScreen.take(self, worker, queries)
+        for i in range(queries.count):
+            query = &worker.queries[i]
+            query.shift = 0
+            if query.row.length > 0:
+                query.shift = self.way_to_grid(self.widen(worker, queries.start + i))
+                query.row.error += 1e-15 * (self.metric.n_columns + 16) * query.shift
+
+    cdef inline double way_to_grid(self, const double* row) noexcept nogil:
+        """In float64, since it may be many times the distances' spread."""
+        cdef Frame frame = self.codes.frame
+        cdef double z, way = 0
+        cdef Py_ssize_t k
+        for k in range(self.metric.n_columns):
+            z = (row[k] - frame.centre[k]) * frame.gain
+            way += max(fabs(z * (frame.stretches[k] if frame.stretches else 1) + 0.5) - 127.5, 0)
+        return way
 
     cdef Sieve mirror_sieve(self, const Query* query) noexcept nogil:
         return self.aim(<void*>query, 0, True)
@@ -357,9 +375,10 @@ cdef class ManhattanScreen(ByteScreen):
 
     cdef Sieve aim(self, void* query_pointer, double limit, bint ties) noexcept nogil:
         cdef const Query* query = <const Query*>query_pointer
-        cdef double reach = (limit / self.unit + query.row.error) * (1 + self.codes.precision)
+        cdef double reach = limit / self.unit - query.shift + query.row.error
         if not reach < 1e30:
             return PASS_ALL
+        reach += fabs(reach) * self.codes.precision
         return Sieve(
             -2, -1, -(reach + self.fuzz + query.row.code_sum + self.bias), self.codes.terms
         )
@@ -368,7 +387,7 @@ cdef class ManhattanScreen(ByteScreen):
         cdef const Query* query = <const Query*>query_pointer
         cdef double y_error = self.codes.errors[candidate.position]
         cdef double y_sum = self.codes.terms[candidate.position] - y_error
-        cdef double steps = 2 * value - self.bias - query.row.code_sum - y_sum
+        cdef double steps = query.shift + 2 * value - self.bias - query.row.code_sum - y_sum
         cdef double error = (query.row.error + y_error) * (1 + self.codes.precision) + self.fuzz
         if error < INFINITY:
             candidate.lower = (steps - error) * self.unit

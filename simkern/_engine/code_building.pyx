@@ -135,10 +135,12 @@ cdef inline void record(
     Codes codes, Span rows, const Rounded* row, double* error_per_scale
 ) noexcept nogil:
     cdef double term, precision = codes.precision
+    cdef double clipping
     cdef float error
     cdef Py_ssize_t j
     for j in range(rows.start, rows.start + rows.count):
-        error = row.error * (1 + FLT_EPSILON)  # rounded up
+        clipping = 0 if codes.scales or row.error == INFINITY else row.length * (1 + 2 * precision)
+        error = (row.error + clipping) * (1 + FLT_EPSILON)  # rounded up
         if not codes.scales:
             term = row.code_sum + error
         elif codes.metric.is_dot():

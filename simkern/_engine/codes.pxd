@@ -13,8 +13,8 @@ from simkern._kernels.tables cimport Encoded, FloatKernels, Frame, Grid, Integer
 # whose values are out of range there, has an infinite error.
 cdef struct Rounded:
     double scale
-    double error  # at least |z - ẑ|, in the 1-norm for Manhattan
-    double length  # |z|², within the codes' `precision`
+    double error  # at least |z - ẑ|; for Manhattan the 1-norm, from where z meets the grid
+    double length  # |z|², within the codes' `precision`; for Manhattan, its way there
     double code_length  # |ẑ|², likewise
     double code_sum
 

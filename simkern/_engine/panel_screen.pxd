@@ -23,7 +23,7 @@ cdef struct Query:
     double bias  # what the bias of each code of Y adds to a sum
     double fuzz  # the error of a float32 sum, less the bias
     double code_norm  # at least |x̂|
-    double shift  # for dot products, x·centre
+    double shift  # for dot products, x·centre; for Manhattan, its way to the grid
     double shift_error
     Query* whole  # if this is its projection
     Sieve whole_sieve

@@ -20,7 +20,7 @@ cdef class Sample:
     cdef double share_of_close_pairs(
         self, const Terms* terms, double floor, double slack
     ) noexcept nogil
-    cdef double long_length(self, const Terms* terms) except? -1
+    cdef double long_length(self, const Terms* terms, const double* centre) except? -1
 
 
 cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows)

@@ -33,10 +33,10 @@ cdef class Sample:
                 n_close += not total > floor
         return n_close / (0.5 * self.n_rows * (self.n_rows - 1))
 
-    cdef double long_length(self, const Terms* terms) except? -1:
-        """The sum against the centre that only one row of the sample exceeds."""
+    cdef double long_length(self, const Terms* terms, const double* centre) except? -1:
+        """The sum against that centre that only one row of the sample exceeds."""
         return sorted([
-            self.kernels.reduce(terms, self.rows + i * self.stride, self.centre, self.n_columns, 0)
+            self.kernels.reduce(terms, self.rows + i * self.stride, centre, self.n_columns, False)
             for i in range(self.n_rows)
         ])[self.n_rows - 2]
 

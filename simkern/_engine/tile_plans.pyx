@@ -209,7 +209,7 @@ cdef int use_numbers(Tiles tiles, bint narrow, bint single, Purpose purpose, n_t
         elif metric.terms.step == SQUARED_DIFFERENCE and metric.has_moderate_weights():
             consider_products(tiles, narrow)
         elif metric.terms.step == ABSOLUTE_DIFFERENCE and narrow and not metric.terms.weights:
-            consider_maxima(tiles)
+            consider_maxima(tiles, purpose)
     return 0
 
 
@@ -288,7 +288,7 @@ cdef int consider_products(Tiles tiles, bint single) except -1:
     return 0
 
 
-cdef int consider_maxima(Tiles tiles) except -1:
+cdef int consider_maxima(Tiles tiles, Purpose purpose) except -1:
     """Take float32 Manhattan distances from rows in fixed point, if few pairs are close.
 
     |a - b| = 2 max(a, b) - a - b takes two instructions instead of three, and integers sum
@@ -300,7 +300,12 @@ cdef int consider_maxima(Tiles tiles) except -1:
     if not (LEAST_COLUMNS <= width <= SEGMENT - 2 and worth_sampling(tiles)):
         return 0
     cdef Sample sample = sample_rows(tiles.metric, tiles.y, SAMPLE_ROWS)
-    cdef double length = 0 if sample is None else sample.long_length(&tiles.metric.terms)
+    if sample is None:
+        return 0
+    cdef double length = sample.long_length(&tiles.metric.terms, sample.centre)
+    cdef Sample queries = sample_rows(tiles.metric, tiles.x, SAMPLE_ROWS * (purpose == SEARCH))
+    if queries is not None:
+        length = max(length, queries.long_length(&tiles.metric.terms, sample.centre))
     if not 1e-25 < length < 1e25:
         return 0
     cdef double gain = power_of_two_below(FIXED_POINT_LENGTH / (2 * length))

@@ -79,7 +79,7 @@ cdef inline void round_to_codes(
     bint shared_scale, vec scale, const float* columns, Py_ssize_t n_words, uint32_t* codes,
     Encoded* out, Ahead ahead,
 ) noexcept nogil:
-    cdef vec zero = v_splat(0), inverse = v_div(v_splat(1), scale), z, code, lost
+    cdef vec zero = v_splat(0), inverse = v_div(v_splat(1), scale), z, code, lost, clipped
     cdef vec totals[4]
     cdef vec parts[4]
     cdef Py_ssize_t start, word, share = ahead.n_bytes // n_words
@@ -102,7 +102,9 @@ cdef inline void round_to_codes(
                 packed = i_add(packed, i_shift_left(whole, 8 * byte))
                 parts[0] = v_add(parts[0], code)
                 if shared_scale:
-                    parts[1] = v_add(parts[1], v_abs(v_sub(z, code)))
+                    clipped = v_max(v_min(z, v_splat(127)), v_splat(-128))
+                    parts[1] = v_add(parts[1], v_abs(v_sub(clipped, code)))
+                    parts[2] = v_add(parts[2], v_abs(v_sub(z, clipped)))
                 else:
                     lost = v_fma(code, v_sub(zero, scale), z)
                     parts[1] = v_fma(lost, lost, parts[1])

@@ -173,10 +173,10 @@ cdef struct Grid:
 cdef struct Encoded:
     float[16] factor  # that normalised it; 0 for a row of zeros
     float[16] scale
-    float[16] length  # the sum of z²
+    float[16] length  # the sum of z²; with the scale 1, of how far z lies beyond the grid
     float[16] code_length  # the sum of c²
     float[16] code_sum
-    float[16] loss  # the sum of (z - scale c)²; with the scale 1, of |z - c|
+    float[16] loss  # the sum of (z - scale c)²; with the scale 1, of |z - c| within the grid
 
 
 # One column of a sparse row of X, and the rows of a block of Y that have it too.
