@@ -210,7 +210,7 @@ cdef bint suits_ranking(Scorer scorer, double k) except -1:
     and where the width leaves a collector many doubts."""
     cdef double most_rows = ROWS_PER_NEIGHBOR * k * (k >= 32)
     if scorer.reads_in_place and not scorer.whole_totals and k >= 10:
-        most_rows = 2 * ROWS_PER_NEIGHBOR * k + min((100 + scorer.metric.n_columns) * k, 8192)
+        most_rows = k * min(600 + 2 * scorer.metric.n_columns, 1200)
     return (
         scorer.x.rows.view.n_rows >= LEAST_QUERIES
         and 2 * k + MAX_PANEL_ROWS < scorer.y.rows.view.n_rows <= min(most_rows, MOST_ROWS)
