@@ -3,11 +3,7 @@
 
 #include <stdint.h>
 
-#if defined(_M_X64)
-#include <intrin.h>
-#define read_cpuid(leaf, subleaf, registers) __cpuidex((int *)(registers), leaf, subleaf)
-#define read_xcr0() _xgetbv(0)
-#elif defined(__x86_64__)
+#if defined(__x86_64__)
 #include <cpuid.h>
 #define read_cpuid(leaf, subleaf, r) __cpuid_count(leaf, subleaf, (r)[0], (r)[1], (r)[2], (r)[3])
 static inline uint64_t read_xcr0(void) {
@@ -15,6 +11,10 @@ static inline uint64_t read_xcr0(void) {
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     return low;
 }
+#elif defined(_M_X64)
+#include <intrin.h>
+#define read_cpuid(leaf, subleaf, registers) __cpuidex((int *)(registers), leaf, subleaf)
+#define read_xcr0() _xgetbv(0)
 #else
 #define read_cpuid(leaf, subleaf, registers) ((void)(leaf), (void)(subleaf))
 #define read_xcr0() 0
