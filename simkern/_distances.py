@@ -80,10 +80,20 @@ def pairwise_distances(
     -------
     (len(X), len(Y)) ndarray
     """
-    x, y = as_row_pair(X, Y, n_threads)
+    presume = out is None  # which is otherwise left untouched by input that is refused
+    x, y = as_row_pair(X, Y, n_threads, presume, presume)
     measure = as_metric(metric, p, w, x.n_columns)
     out = _result((len(x), len(y)), x, y, dtype, out)
-    fill_matrix(measure, x, y, out, symmetric=Y is None, n_threads=n_threads, progress=progress)
+    fill_matrix(
+        measure,
+        x,
+        y,
+        out,
+        check_values,
+        symmetric=Y is None,
+        n_threads=n_threads,
+        progress=progress,
+    )
     return out
 
 
@@ -110,7 +120,9 @@ def pdist(
     x, _ = as_row_pair(X, None, n_threads)
     measure = as_metric(metric, p, w, x.n_columns)
     out = _result((len(x) * (len(x) - 1) // 2,), x, x, dtype, out)
-    fill_matrix(measure, x, x, out, symmetric=True, n_threads=n_threads, progress=progress)
+    fill_matrix(
+        measure, x, x, out, check_values, symmetric=True, n_threads=n_threads, progress=progress
+    )
     return out
 
 
@@ -141,12 +153,7 @@ def paired_distances(
         raise ValueError(f"X has {len(x)} rows, but Y has {len(y)}")
     measure = as_metric(metric, p, w, x.n_columns)
     out = _result((len(x),), x, y, dtype, None)
-
-    def check_both() -> None:
-        check_values(x, "X", n_threads)
-        check_values(y, "Y", n_threads)
-
-    fill_paired(measure, x, y, out, check_both, n_threads=n_threads, progress=progress)
+    fill_paired(measure, x, y, out, check_values, n_threads=n_threads, progress=progress)
     return out
 
 
@@ -187,7 +194,7 @@ def pairwise_kernels(
     if not isinstance(metric, str) or metric not in _KERNELS:
         raise ValueError(f"metric must be one of {', '.join(sorted(_KERNELS))}, not {metric!r}")
     recipe, formula, coefficients = _KERNELS[metric]
-    x, y = as_row_pair(X, Y, n_threads)
+    x, y = as_row_pair(X, Y, n_threads, out is None, out is None)
     gamma = 1 / max(x.n_columns, 1) if gamma is None else as_number(gamma, "gamma", least=0)
     degree, coef0 = as_number(degree, "degree", least=1), as_number(coef0, "coef0")
     out = _result((len(x), len(y)), x, y, dtype, out)
@@ -196,6 +203,7 @@ def pairwise_kernels(
         x,
         y,
         out,
+        check_values,
         symmetric=Y is None,
         function=None if formula is None else (formula, *coefficients(gamma, coef0), degree),
         n_threads=n_threads,

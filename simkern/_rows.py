@@ -22,9 +22,12 @@ def is_sparse(data: object) -> bool:
     return sparse is not None and bool(sparse.issparse(data))
 
 
-def as_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows:
-    """Check `data`, which error messages call `name`. CSR rows come back sorted and summed."""
-    if (rows := ready_rows(data, n_threads)) is None:
+def as_rows(data: RowsLike, name: str, n_threads: int | None, presume: bool = False) -> Rows:
+    """Check `data`, which error messages call `name`. CSR rows come back sorted and summed.
+
+    With `presume`, the values of a large array of floats are left to be checked as they are used.
+    """
+    if (rows := ready_rows(data, n_threads, presume)) is None:
         rows = as_unsurveyed_rows(data, name, n_threads)
         check_values(rows, name, n_threads)
     return rows
@@ -41,10 +44,16 @@ def as_unsurveyed_rows(data: RowsLike, name: str, n_threads: int | None) -> Rows
     return Rows.dense(array)
 
 
-def as_row_pair(X: RowsLike, Y: RowsLike | None, n_threads: int | None) -> tuple[Rows, Rows]:
+def as_row_pair(
+    X: RowsLike,
+    Y: RowsLike | None,
+    n_threads: int | None,
+    presume_x: bool = False,
+    presume_y: bool = False,
+) -> tuple[Rows, Rows]:
     """X and Y as rows of one width. With ``Y=None``, X twice."""
-    x = as_rows(X, "X", n_threads)
-    y = x if Y is None or Y is X else as_rows(Y, "Y", n_threads)
+    x = as_rows(X, "X", n_threads, presume_x)
+    y = x if Y is None or Y is X else as_rows(Y, "Y", n_threads, presume_y)
     require_one_width(x, y)
     return x, y
 

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from simkern._engine.corpus import Corpus
 from simkern._engine.graph import nearest_among_themselves
 from simkern._engine.radius import within
-from simkern._engine.rows import Rows, presumed_rows
+from simkern._engine.rows import Rows
 from simkern._engine.search import nearest
 from simkern._engine.tasks import UnmetConditions
 from simkern._metrics import as_metric
 from simkern._neighbor_lists import Neighbors, RadiusNeighbors, merge_nearest, merge_within
 from simkern._parameters import as_integer, as_number
 from simkern._row_arrays import private_copy
-from simkern._rows import RowsLike, as_row_pair, as_rows, check_values, require_one_width
+from simkern._rows import RowsLike, as_row_pair, check_values
 
 _USUAL_K = 10
 _MOST_COPIED_BYTES = 256 << 20
@@ -114,13 +114,10 @@ def _queries_and_corpus(
 ) -> tuple[Rows, Corpus]:
     if include_self and Y is not None:
         raise ValueError("include_self applies only with Y=None")
-    if (y := presumed_rows(Y)) is None:
-        x, y = as_row_pair(X, Y, n_threads)
-    else:  # checking Y beforehand would take as long as a search for one query
-        x = as_rows(X, "X", n_threads)
-        require_one_width(x, y)
-        if len(x) == 0:
-            check_values(y, "Y", n_threads)
+    # Checking Y beforehand would take as long as a search for one query.
+    x, y = as_row_pair(X, Y, n_threads, presume_y=True)
+    if len(x) == 0:
+        check_values(y, "Y", n_threads)
     if 1 << 20 < y.values.nbytes <= _MOST_COPIED_BYTES and _repays_a_copy(y, len(x), k):
         copy = private_copy(y, n_threads)
         x, y = copy if x is y else x, copy

@@ -1,6 +1,7 @@
 """Files as people save them give the same result as clean ones, or an error with its place."""
 
 import csv
+import gc
 import gzip
 import io
 import json
@@ -338,6 +339,7 @@ def test_bad_arrays_name_their_file():
     ]:
         np.save("b.npy", rows)
         assert message in error("knn a.npy b.npy")
+        gc.collect()  # Windows cannot write to a file while the traceback keeps it mapped
     pq.write_table(pa.table({"v": [[1, 2], [3]]}), "a.parquet")
     assert "row 2: 1 numbers" in error("knn a.parquet")
     write("a.jsonl", '{"v": [1, 2], "w": [3]}\n{"v": [1], "w": [2, 3]}')

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from simkern import PackedBits, knn, paired_distances, pairwise_distances
+from simkern import PackedBits, knn, paired_distances, pairwise_distances, pairwise_kernels
 from simkern._engine.corpus import Corpus
 from simkern._engine.search import nearest
 from simkern._metrics import as_metric
@@ -97,6 +97,37 @@ def test_sparse_queries_in_packed_bits_do_not_depend_on_their_batch(rng, n_bits)
     X, Y = sparse.csr_array(rng.random((5, n_bits)) < 0.3), packed(rng.random((100, n_bits)) < 0.3)
     whole, few = (pairwise_distances(x, Y, "jaccard", dtype="float32") for x in (X, X[:4]))
     assert_identical(few, whole[:4])
+
+
+@over_metrics("euclidean", "manhattan", "cosine", "negative_dot")
+@over("dtype", ["float32", "float64"])
+@over("n_few", [1, 40])
+@over("last", [1, 0, 1e-10, 1e-30, 2e7, 1e25])
+def test_many_rows_checked_on_the_way_keep_their_bits(rng, metric, dtype, n_few, last):
+    """With `out` they are checked first. The last rows may be unlike the first."""
+    few, many = (rng.normal(size=(n, 53)).astype(dtype) for n in (n_few, 5100))
+    many[-50:] *= last
+    many[-1] = few[0] = 1e-3 * many[-2]
+    for X, Y in [(few, many), (many, few), (1e15 * few, many), (many, 1e-15 * few)]:
+        found = pairwise_distances(X, Y, **metric)
+        assert_identical(found, pairwise_distances(X, Y, **metric, out=np.empty_like(found)))
+        Oracle(X[-60:], Y[-60:], **metric).check_matrix(found[-60:, -60:], dtype)
+
+
+@over("function", {"distances": pairwise_distances, "kernels": pairwise_kernels})
+@over("dtype", ["float32", "float64"])
+@over("n_few", [0, 1, 40, 100])
+@over("row", [0, 2345, 5099])
+def test_many_rows_checked_on_the_way_hide_no_fault(rng, function, dtype, n_few, row):
+    few, many = (rng.normal(size=(n, 60)).astype(dtype)[:, :53] for n in (n_few, 5100))
+    many[row, 52] = np.nan if row % 2 else -np.inf
+    for arguments, name in [((few, many), "Y"), ((many, few), "X"), ((many, None), "X")]:
+        with pytest.raises(ValueError, match=f"{name} contains (NaN|infinity) in row {row}$"):
+            function(*arguments)
+    out = np.zeros((n_few, len(many)))
+    with pytest.raises(ValueError, match="Y contains"):
+        function(few, many, out=out)
+    assert not out.any()
 
 
 @over("n_columns", [6, 17, 1024])

@@ -293,8 +293,10 @@ def test_chords(rng, each_isa, metric, name, method):
 @over("spread", [1e-3, 1e-6, 1e-9])
 def test_bundles_of_nearly_parallel_rows(rng, metric, spread):
     """The search falls back once, twice, and then in vain."""
-    X, Y = (rng.choice([-1, 1], (n, 1)) * (np.arange(40) + spread * rng.normal(0, 20, (n, 40)))
-            for n in (150, 9000))
+    X, Y = (
+        rng.choice([-1, 1], (n, 1)) * (np.arange(40) + spread * rng.normal(0, 20, (n, 40)))
+        for n in (150, 9000)
+    )
     ranking = knn(X, Y, k=len(Y), **metric)
     assert_identical(knn(X, Y, k=4, **metric), [part[:, :4] for part in ranking])
 

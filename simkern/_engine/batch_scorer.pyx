@@ -63,7 +63,7 @@ cdef BatchScorer make_batch_scorer(Scorer scorer, bint paired):
         n_rows = PAIRED_BYTES // (8 * width)
     self.metric, self.x, self.y = scorer.metric, scorer.x.rows, scorer.y.rows
     self.kernels, self.arena = scorer.kernels, Arena.__new__(Arena)
-    self.has_sizes = self.metric.is_angular() or (scorer.adds_sizes and not scorer.exact_sums)
+    self.has_sizes = self.metric.is_angular() or scorer.seeks_apart
     if self.has_sizes:
         self.zeros = <double*>self.arena.zeros(max(width, <Py_ssize_t>MOST_ROWS) * sizeof(double))
     self.x_block = clamp(n_rows // n_lanes * n_lanes, n_lanes, MOST_ROWS)

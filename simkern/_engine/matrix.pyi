@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ def fill_matrix(
     x: Rows,
     y: Rows,
     out: NDArray[Any],
+    check_values: Callable[[Rows, str, int | None], None],
     *,
     symmetric: bool,
     function: tuple[str, float, float, float] | None = None,

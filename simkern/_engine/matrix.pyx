@@ -6,19 +6,21 @@ from libc.math cimport isnan
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport CACHE_LINE, ceil_div, clamp, prefetch_line, round_up
-from simkern._engine.metric cimport Metric
+from simkern._engine.metric cimport PLAIN, UNIT, Metric
 from simkern._engine.routes cimport matrix_blocks
-from simkern._engine.rows cimport Rows, convert_block, get, put, span_of
+from simkern._engine.rows cimport Rows, convert_block, get, keeps_to_bounds, put, span_of
 from simkern._engine.scorer cimport Desk
 from simkern._engine.suspects cimport Suspects, find_suspects, next_suspect, settle_suspect
-from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, REFUTED, Job, Status, count_workers
 from simkern._kernels.tables cimport *
 
 from simkern._engine.metric import FORMULAS
+from simkern._engine.tasks import UnmetConditions
 
 cnp.import_array()
 
 cdef double SLICE_NANOSECONDS = 1e7
+cdef Py_ssize_t MOST_FEW = 64  # rows, beside which a survey of the other side costs a good share
 
 
 cpdef inline Py_ssize_t condensed_position(Py_ssize_t i, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
@@ -49,6 +51,7 @@ cdef class Matrix(Job):
     cdef char* out
     cdef Py_ssize_t row_stride  # in elements
     cdef Py_ssize_t column_stride
+    cdef const FloatKernels* presumed  # in the precision of the side that is; or NULL
     cdef Py_ssize_t n_parts  # of Y
     cdef Py_ssize_t n_y_blocks
     cdef Py_ssize_t n_slices  # of a strip
@@ -86,6 +89,8 @@ cdef class Matrix(Job):
         if self.triangle and y_rows.start + y_rows.count <= strip.start:
             return OK
         if number == 0:
+            if self.presumed and not self.is_as_presumed(strip, y_rows):
+                return REFUTED
             block[0] = Block(NULL, self.row_stride, strip.count, y_rows.count)
             scores.destination = self.destination(strip.start, y_rows.start)
             if self.can_finish_in_place(strip, y_rows):
@@ -106,6 +111,12 @@ cdef class Matrix(Job):
             block.values, block.stride = narrowed, self.blocks.y_block
         self.store(block, strip.start, y_rows.start)
         return OK
+
+    cdef bint is_as_presumed(self, Span x_rows, Span y_rows) noexcept nogil:
+        """Reading rows just before their first use also brings them into the cache."""
+        if self.blocks.x.is_presumed:
+            return y_rows.start > 0 or keeps_to_bounds(self.blocks.x, self.presumed, x_rows)
+        return x_rows.start > 0 or keeps_to_bounds(self.blocks.y, self.presumed, y_rows)
 
     cdef void apply_function(self, Block block) noexcept nogil:
         if block.stride == block.n_columns:  # rows without padding must be taken as one
@@ -252,6 +263,13 @@ cdef class Matrix(Job):
         self.n_workers = min(self.n_workers, self.n_tasks)
         return 0
 
+    cdef int write(self, list sources, n_threads, bint progress) except -1:
+        for self.blocks in sources:
+            self.divide(n_threads)
+            self.allocate()
+            self.run(progress)
+        return 0
+
     cdef int allocate(self) except -1:
         cdef Blocks blocks = self.blocks
         cdef int worker
@@ -268,16 +286,35 @@ cdef class Matrix(Job):
         return 0
 
 
+cdef bint presume_ordinary(Metric metric, Rows many, Rows few) noexcept:
+    """If it suits presumed rows, give them bounds to be checked on the way, and say so. Any values
+    within those get the same plan, and so the same bits, as they would after a survey."""
+    if not (
+        many.is_presumed and 1e-4 < many.most < 1e8 and 0 < few.view.n_rows <= MOST_FEW
+        and few.view.n_rows < many.view.n_rows and not few.view.offsets
+        and metric.form in (PLAIN, UNIT) and not metric.terms.weights
+        and metric.terms.step in (PRODUCT, SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
+    ):
+        return False
+    many.least, many.most = 2.0**-36, 2.0**27
+    return True
+
+
 def fill_matrix(
-    Metric metric, Rows x, Rows y, cnp.ndarray out, *, bint symmetric, function=None,
+    Metric metric, Rows x, Rows y, cnp.ndarray out, check_values, *, bint symmetric, function=None,
     n_threads, bint progress,
 ):
     """Write the distances of X to Y into `out`, which is 1-D for the condensed form.
 
+    `check_values` must survey rows that were only presumed, and raise if any value is not finite.
     `function` is None or (formula, scale, offset, parameter), to be applied to each distance.
     """
     cdef Matrix job = Matrix.__new__(Matrix)
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(out)
+    if x.is_presumed and not presume_ordinary(metric, x, y):
+        check_values(x, "X", n_threads)
+    if y.is_presumed and not presume_ordinary(metric, y, x):
+        check_values(y, "Y", n_threads)
     if cnp.PyArray_SIZE(out) == 0:
         return
     job.triangle, job.condensed = symmetric, cnp.PyArray_NDIM(out) == 1
@@ -296,8 +333,13 @@ def fill_matrix(
         job.function.scale == 0 or 1e-30 < abs(job.function.scale) < 1e30
     )
     purpose = TRIANGLE if symmetric and not job.condensed else RECTANGLE
-    for blocks in matrix_blocks(metric, x, y, single, purpose, n_threads):
-        job.blocks = blocks
-        job.divide(n_threads)
-        job.allocate()
-        job.run(progress)
+    cdef Rows many = x if x.is_presumed else y
+    if many.is_presumed:
+        job.presumed = float_kernels(many.view.dtype == FLOAT32)
+        try:
+            job.write(matrix_blocks(metric, x, y, single, purpose, n_threads), n_threads, progress)
+            return
+        except UnmetConditions:
+            job.presumed = NULL
+        check_values(many, "X" if many is x else "Y", n_threads)
+    job.write(matrix_blocks(metric, x, y, single, purpose, n_threads), n_threads, progress)

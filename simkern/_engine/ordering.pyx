@@ -8,6 +8,7 @@ from simkern._engine.memory cimport reserve
 
 cdef enum:
     FEW = 16  # are sorted by insertion
+    LEAST_BINNED = 8
     MOST_BINS = 512
 
 
@@ -76,7 +77,7 @@ cdef bint is_soon_sorted(Candidate* items, Py_ssize_t n) noexcept nogil:
 
 cdef void sort(Candidate* items, Py_ssize_t n, Buffer* scratch) noexcept nogil:
     cdef Py_ssize_t i, place, start = 0, n_bins = (4 if n < 4096 else 2) * n
-    cdef Bins bins = fit_bins(items, n, n_bins) if FEW < n < 1 << 30 else Bins(0, 0)
+    cdef Bins bins = fit_bins(items, n, n_bins) if LEAST_BINNED <= n < 1 << 30 else Bins(0, 0)
     if not bins.scale or not reserve(scratch, n * sizeof(Candidate) + n_bins * sizeof(uint32_t)):
         if not is_soon_sorted(items, n):
             quicksort(items, n)

@@ -11,7 +11,7 @@ def fill_paired(
     x: Rows,
     y: Rows,
     out: NDArray[Any],
-    check_values: Callable[[], None],
+    check_values: Callable[[Rows, str, int | None], None],
     *,
     n_threads: int | None,
     progress: bool,

@@ -212,7 +212,7 @@ cdef bint prefers_batches(Scorer scorer) noexcept:
 def fill_paired(
     Metric metric, Rows x, Rows y, cnp.ndarray out, check_values, *, n_threads, bint progress
 ):
-    """Write the distances into the contiguous `out`. The rows are yet to be surveyed: a call of
+    """Write the distances into the contiguous `out`. The rows are yet to be surveyed:
     `check_values` must do that, and raise if any value is not finite."""
     cdef Unsurveyed quick = Unsurveyed.__new__(Unsurveyed)
     cdef Counted counted = Counted.__new__(Counted)
@@ -225,7 +225,8 @@ def fill_paired(
             return
         job.only_suspects, progress = True, False
 
-    check_values()
+    check_values(x, "X", n_threads)
+    check_values(y, "Y", n_threads)
     if compares_bits(metric, x, y) and (
         metric.n_columns <= 32 * (min(x.mean_entries(), y.mean_entries()) + 2)
     ):

@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport Arena
+from simkern._engine.sample cimport spread_index
 from simkern._kernels.hashing cimport mix
 from simkern._kernels.tables cimport NOT_EQUAL, PRODUCT, FloatKernels, Span, Terms
 
@@ -87,7 +88,7 @@ cdef Rows flag_first_copies(Rows rows, Py_ssize_t n_kept):
     cdef Original* original
     cdef uint64_t fingerprint
     for i in range(n_sampled):
-        position = i * n // n_sampled
+        position = spread_index(i, n_sampled, n)
         fingerprint = reader.fingerprint(position)
         original = slot_of(originals, fingerprint)
         n_repeats += original.is_taken

@@ -21,6 +21,7 @@ cdef class Rows:
     cdef Rows reinterpreted(self, dtype)
 
 
+cdef bint keeps_to_bounds(Rows rows, const FloatKernels* kernels, Span some) noexcept nogil
 cdef int confirm(Rows rows, n_threads) except -1
 
 

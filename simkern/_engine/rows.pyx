@@ -30,7 +30,7 @@ cdef class Rows:
 
     `least` and `most` bound the non-zero magnitudes once they have been surveyed, and `whole`
     says that there is no fraction. `longest_row` bounds the stored entries of a row. While rows are
-    *presumed*, `least` and `most` are those of their first values, and bound nothing.
+    *presumed* to be like their first values, `least` and `most` have yet to be proven.
     """
 
     @staticmethod
@@ -120,8 +120,8 @@ cdef Rows dense_rows(cnp.ndarray values, Dtype dtype):
     return rows
 
 
-def ready_rows(data, n_threads):
-    """Checked rows for an array that needs no conversion and has no fault; else None."""
+def ready_rows(data, n_threads, bint presume):
+    """Checked or presumed rows for an array that needs no conversion and has no fault; else None."""
     count_workers(n_threads, 0)  # to refuse a bad value whatever the input
     if type(data) is not cnp.ndarray or cnp.PyArray_NDIM(data) != 2:
         return None
@@ -129,7 +129,7 @@ def ready_rows(data, n_threads):
     if dtype is None or not cnp.PyArray_ISALIGNED(data):
         return None
     cdef Rows rows = dense_rows(data, dtype)
-    return rows if survey(rows, n_threads) else None
+    return rows if (presume and presume_like_first(rows)) or survey(rows, n_threads) else None
 
 
 cdef enum:
@@ -178,11 +178,11 @@ cdef class Survey(Job):
         return OK
 
 
-cdef RowView in_memory_order(Rows rows) noexcept:
+cdef RowView in_memory_order(Rows rows) noexcept nogil:
     """The stored values as a dense array, with the longest rows that their layout allows."""
     cdef RowView view = rows.view
     if view.offsets:
-        view.n_rows, view.n_columns, view.offsets = 1, cnp.PyArray_SIZE(rows.values), NULL
+        view.n_rows, view.n_columns, view.offsets = 1, csr_offset(&rows.view, view.n_rows), NULL
     elif view.n_columns == 1 or (is_column_major(rows) and view.n_rows > 1):
         view.n_rows, view.n_columns = view.n_columns, view.n_rows
         view.row_stride, view.column_stride = view.column_stride, view.row_stride
@@ -231,20 +231,28 @@ cpdef bint survey(Rows rows, n_threads) except -1:
     return found.finite
 
 
-def presumed_rows(data):
-    """Rows for a large array of floats, taken to be like its first values; or else None."""
-    if type(data) is not cnp.ndarray or cnp.PyArray_SIZE(data) <= MOST_SURVEYED:
-        return None
-    dtype = DTYPES.get(data.dtype)
-    if dtype is None or data.ndim != 2 or not data.flags.aligned:
-        return None
-    cdef Rows rows = dense_rows(data, dtype)
+cdef bint presume_like_first(Rows rows) except -1:
+    """Do so for a large array of floats, if its first values allow it, and say whether it is done."""
     cdef Findings found = Findings(INFINITY, 0, True, True)
+    if rows.view.n_rows * rows.view.n_columns <= MOST_SURVEYED:
+        return False
     if not holds_float_rows(&rows.view) or is_column_major(rows):  # which a search may copy
-        return None
-    survey_values(&rows.view, float_kernels(dtype == FLOAT32), Span(0, SURVEY_PIECE), &found)
-    rows.least, rows.most, rows.is_presumed = found.least, found.most, True
-    return rows if found.finite and not found.whole else None  # one fraction settles `whole`
+        return False
+    survey_values(
+        &rows.view, float_kernels(rows.view.dtype == FLOAT32), Span(0, SURVEY_PIECE), &found
+    )
+    rows.least, rows.most = found.least, found.most
+    rows.is_presumed = found.finite and not found.whole  # one fraction settles `whole`
+    return rows.is_presumed
+
+
+cdef bint keeps_to_bounds(Rows rows, const FloatKernels* kernels, Span some) noexcept nogil:
+    """Whether some presumed rows are finite, and within `least` and `most`."""
+    cdef RowView view = in_memory_order(rows)
+    cdef Findings found = Findings(rows.least, rows.most, True, False)
+    cdef Py_ssize_t width = rows.view.n_columns
+    survey_values(&view, kernels, Span(some.start * width, some.count * width), &found)
+    return found.finite and found.least == rows.least and found.most == rows.most
 
 
 cdef int confirm(Rows rows, n_threads) except -1:

@@ -25,3 +25,9 @@ cdef class Sample:
 
 cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows)
 cdef double power_of_two_below(double value) noexcept
+
+
+cdef inline Py_ssize_t spread_index(Py_ssize_t i, Py_ssize_t n, Py_ssize_t total) noexcept:
+    """A place in the i-th of n strata, irregular so as not to fall in step with the data."""
+    cdef Py_ssize_t start = i * total // n
+    return start + i * 40_503 % ((i + 1) * total // n - start)

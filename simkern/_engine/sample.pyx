@@ -82,12 +82,6 @@ cdef Sample sample_rows(Metric metric, Rows rows, Py_ssize_t n_rows):
     return sample if isfinite(sample.typical_radius) else None
 
 
-cdef inline Py_ssize_t spread_index(Py_ssize_t i, Py_ssize_t n, Py_ssize_t total) noexcept:
-    """A place in the i-th of n strata, irregular so as not to fall in step with the data."""
-    cdef Py_ssize_t start = i * total // n
-    return start + i * 40_503 % ((i + 1) * total // n - start)
-
-
 cdef void move_to_mean(Sample sample, double most_squared_radius) noexcept:
     """Centre on the mean of the rows within that radius; on the origin if there are none."""
     cdef Py_ssize_t i, k, count = 0

@@ -24,6 +24,7 @@ cdef class Scorer:
     cdef bint exact_sums  # in any order
     cdef bint compensated  # the sums of pairs
     cdef bint adds_sizes
+    cdef bint seeks_apart  # dense rows without a shared column, unless any order gives their sum
     cdef bint reads_in_place
     cdef bint multiplies_in_place
     cdef bint subtracts_lists

@@ -70,6 +70,7 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
     if scorer.exact_sums:
         scorer.x.compensated = scorer.y.compensated = False
     scorer.adds_sizes = adds_sizes(metric) and not exact_integers
+    scorer.seeks_apart = scorer.adds_sizes and not scorer.exact_sums
     scorer.subtracts_lists = (
         listed and scorer.adds_sizes and not metric.terms.weights
         and metric.terms.step in (SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE)
@@ -139,7 +140,7 @@ cdef class Scorer:
             )
         elif self.adds_sizes and x.columns:
             are_apart = are_disjoint(x, y)
-        elif self.adds_sizes:
+        elif self.seeks_apart:
             are_apart = not shares_dense_column(x, y.values, FLOAT64)
         if are_apart:
             total = self.own_total(desk, x) + self.own_total(desk, y)
@@ -268,7 +269,7 @@ cdef inline double finish_in_place(
     Scorer self, const Row* x, Py_ssize_t j, double total, const double* length
 ) noexcept nogil:
     cdef const RowView* y = &self.y.rows.view
-    if self.adds_sizes and not shares_dense_column(x, y.values + j * y.row_stride, y.dtype):
+    if self.seeks_apart and not shares_dense_column(x, y.values + j * y.row_stride, y.dtype):
         return NAN
     if self.metric.is_angular():
         return angular(total, x.squared_length, length[0]) if needs_no_scaling(length[0]) else NAN

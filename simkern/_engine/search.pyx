@@ -113,9 +113,9 @@ cdef class Search(Job):
         return OUT_OF_MEMORY if collector.out_of_memory else status
 
     cdef void expect(self, Collector collector, double n_scanned) noexcept nogil:
+        cdef double lead = <double>self.lead / self.chunk_rows
         if collector.looks_shuffled:
-            n_scanned += <double>self.lead / self.chunk_rows
-            collector.expect(n_scanned / (self.n_chunks + <double>self.lead / self.chunk_rows))
+            collector.expect((n_scanned + lead) / (self.n_chunks + lead))
         else:  # a few chunks say little about sorted rows
             collector.expect((n_scanned + 2) / self.n_chunks if self.k >= LEAST_K_TO_GUESS else 1)
 

@@ -1,5 +1,5 @@
 # Great-circle distances. The series serve the angles that a search for neighbours meets: unlike
-# libm's functions they are inlined and have no branches, so that their latencies overlap.
+# libm's functions they are inlined, so that their latencies overlap.
 
 from libc.math cimport M_PI_2, cos, fabs, sin, sqrt
 

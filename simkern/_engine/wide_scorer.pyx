@@ -271,7 +271,7 @@ cdef BatchScorer choose_batch_scorer(Scorer scorer):
     cdef Py_ssize_t width = scorer.metric.n_columns, n_y = scorer.y.rows.view.n_rows
     self.metric, self.x, self.y, self.scorer = scorer.metric, scorer.x.rows, scorer.y.rows, scorer
     self.kernels, self.arena = scorer.kernels, Arena.__new__(Arena)
-    self.has_sizes = scorer.adds_sizes and not scorer.exact_sums
+    self.has_sizes = scorer.seeks_apart
     self.depth = round_up(ceil_div(width, ceil_div(width, MOST_COLUMNS)), SCORE_LANES)
     # Few queries share out Y, and gain nothing from long blocks of it.
     cdef Py_ssize_t most = SIDE_ROWS

@@ -1,5 +1,7 @@
 """Files with true checksums and false contents. What loads must be an index in working order."""
 
+import gc
+
 import numpy as np
 from scipy import sparse
 
@@ -94,6 +96,7 @@ def _try_files(rng, folder, index, use, **options):
     with read_file(folder / "whole", kind.__name__) as (metadata, arrays):
         pass
     for _ in range(8):
+        gc.collect()  # Windows cannot write to a file that is still mapped
         path.write_bytes(_damaged_file(rng, kind.__name__, dict(metadata), dict(arrays)))
         try:
             loaded = kind.load(path, **options)
