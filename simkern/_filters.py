@@ -18,6 +18,7 @@ from simkern._segments import Segment
 _COPY_COST = 250
 _READ_COST = 5
 _SCORE_COST = 64
+_FEW_ROWS = 32  # which a search would score anyway
 _QUERIES_PER_COPIED_ROW = 8  # beyond which a copy costs less than a mask, whatever it leaves out
 
 
@@ -46,6 +47,7 @@ class SharedFilter(Filter):
         ids = segment.ids
         # A few rows are searched sooner in a copy than among the rest.
         share = min(0.25, 0.5 * (n_queries + _READ_COST) / (n_queries + _COPY_COST))
+        share = max(share, min(0.25, _FEW_ROWS / ids.n_rows))
         most_copied = max(share * ids.n_rows, n_queries / _QUERIES_PER_COPIED_ROW)
         if self.allow.dtype == bool:
             flags = _by_position(self.allow, ids)

@@ -11,17 +11,17 @@ from simkern._engine.code_building cimport build_codes
 from simkern._engine.codes cimport Codes
 from simkern._engine.copying cimport as_floats
 from simkern._engine.exact_screen cimport exact_screen
-from simkern._engine.metric cimport Metric
+from simkern._engine.metric cimport UNIT, Metric
 from simkern._engine.postings cimport Postings, build_postings
 from simkern._engine.projected_screen cimport projected_screen
 from simkern._engine.ranked_screen cimport ranked_screen, suits_ranking
 from simkern._engine.rounded_postings cimport build_rounded_postings
 from simkern._engine.rounded_screen cimport rounded_screen
-from simkern._engine.routes cimport choose_blocks, is_narrow, screens_in_float32
+from simkern._engine.routes cimport choose_blocks, is_narrow, prefers_postings, screens_in_float32
 from simkern._engine.row_copies cimport flag_first_copies
 from simkern._engine.rows cimport confirm, holds_float_rows
 from simkern._engine.rowwise cimport suits_rowwise
-from simkern._engine.scorer cimport make_scorer
+from simkern._engine.scorer cimport is_mostly_zeros, make_scorer
 from simkern._engine.sparse_screen cimport sparse_screen
 from simkern._engine.sphere cimport as_points
 from simkern._engine.term_screen cimport build_term_postings, term_screen
@@ -62,11 +62,14 @@ cdef class Corpus(Holdings):
         self.n_queries = min(self.n_queries + 2 * x.view.n_rows, self.most_queries)
 
     cdef Scorer scorer(self, Rows x):
-        if not repays_floats(self.metric, x, self.rows):
-            return make_scorer(self.metric, x, self.rows)
-        if self.floats is None:
-            self.floats = as_floats(self.rows)
-        return make_scorer(self.metric, x, self.floats)
+        cdef Rows y = self.rows
+        if repays_floats(self.metric, x, y):
+            y = self.floats = as_floats(y) if self.floats is None else self.floats
+        # Postings measure the rows of Y, so a product needs only the query's own columns.
+        return make_scorer(self.metric, x, y, (
+            (self.metric.form == UNIT or self.metric.is_dot()) and holds_float_rows(&y.view)
+            and is_mostly_zeros(self.metric, x) and prefers_postings(self.metric, x, y)
+        ))
 
     cdef double query_cost(self, Scorer scorer, double k) except? -1:
         """By the screen that it would choose, in rough nanoseconds."""

@@ -35,6 +35,9 @@ cdef double multiply(
     Desk* desk, const Column* columns, const void* values, Dtype dtype, Py_ssize_t n,
     bint compensated,
 ) noexcept nogil
+cdef double multiply_dense(
+    const Row* x, const void* y, Dtype dtype, bint compensated
+) noexcept nogil
 cdef int table_bits(Py_ssize_t n_entries) noexcept nogil
 
 

@@ -156,6 +156,15 @@ cdef double multiply(
     return finish_sums(sums, compensated)
 
 
+cdef double multiply_dense(
+    const Row* x, const void* y, Dtype dtype, bint compensated
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(x.count):
+        add_term(x.sums, x.columns[k], x.values[k] * get(y, x.columns[k], dtype), compensated)
+    return finish_sums(x.sums, compensated)
+
+
 cdef inline Py_ssize_t bisect(const Column* columns, Py_ssize_t n, int64_t column) noexcept nogil:
     """The last of n rising columns that does not exceed this one, or else the first."""
     cdef Py_ssize_t start = 0

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,3 +17,4 @@ def within(
     n_threads: int | None,
     progress: bool,
 ) -> list[tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]]: ...
+def split_lists(values: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[np.object_]: ...

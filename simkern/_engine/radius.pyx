@@ -105,3 +105,18 @@ def within(
         gather.run()
         parts.append((distances, positions, offsets))
     return [mirrored(distances, positions, offsets, n_threads)] if job.halves else parts
+
+
+def split_lists(cnp.ndarray values, cnp.ndarray offsets):
+    """An array of objects, with a view of `values` for each query. Both arrays are contiguous, and
+    the offsets int64. Slicing would take longer than most searches."""
+    cdef cnp.ndarray lists = np.empty(len(offsets) - 1, object), view
+    cdef const int64_t* ends = <const int64_t*>cnp.PyArray_DATA(offsets)
+    cdef cnp.npy_intp i, length
+    cdef char* start
+    for i in range(len(lists)):
+        start, length = <char*>cnp.PyArray_GETPTR1(values, ends[i]), ends[i + 1] - ends[i]
+        view = cnp.PyArray_SimpleNewFromData(1, &length, cnp.PyArray_TYPE(values), start)
+        cnp.set_array_base(view, values)
+        cnp.PyArray_SETITEM(lists, cnp.PyArray_GETPTR1(lists, i), view)
+    return lists

@@ -1,9 +1,12 @@
 """Picks the driver for a matrix. Except in a search, the number of rows in X decides only between
 drivers that give the same bits, so that a result does not depend on how X is batched."""
 
+from libc.math cimport sqrt
+
 from simkern._engine.batch_blocks cimport batch_blocks, prefers_batches
 from simkern._engine.bit_rows cimport bit_row_blocks, suits_bit_rows
 from simkern._engine.blocks cimport SEARCH, scored_blocks
+from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.metric cimport SPHERE
 from simkern._engine.overlaps cimport overlap_blocks
 from simkern._engine.postings cimport MOST_ROW_ENTRIES
@@ -11,7 +14,7 @@ from simkern._engine.rowwise cimport rowwise_blocks, suits_rowwise
 from simkern._engine.sparse_rowwise cimport sparse_rowwise_blocks, suits_sparse_rowwise
 from simkern._engine.tile_plans cimport byte_blocks, tiled_blocks
 from simkern._engine.turned_tiles cimport MOST_TURNED_ROWS, turned_tiles
-from simkern._kernels.tables cimport LARGEST_DIFFERENCE, POWER, REAL_POWER
+from simkern._kernels.tables cimport LARGEST_DIFFERENCE, MAX_PANEL_ROWS, POWER, REAL_POWER
 
 cdef enum:
     MOST_EXPANDED = 1 << 18  # values of a small Y, for which even a single row of X may pay
@@ -25,10 +28,17 @@ cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:
         return metric.n_columns <= 200 * (y.mean_entries() + 8)
     if not y.view.offsets:
         return metric.n_columns <= 256
-    cdef int columns_per_entry = 4
-    if not x.view.offsets and metric.terms.step != REAL_POWER:  # postings would look up all of X
-        columns_per_entry = 32 if y.view.n_rows <= MOST_TURNED_ROWS else 8
-    return metric.n_columns <= columns_per_entry * (y.mean_entries() + 8)
+    if metric.terms.step == REAL_POWER:
+        return metric.n_columns <= 4 * (y.mean_entries() + 8)
+    if not x.view.offsets:  # postings would look up all of X
+        return metric.n_columns <= (y.mean_entries() + 8) * (
+            32 if y.view.n_rows <= MOST_TURNED_ROWS else 16 if y.view.n_rows <= 256 else 8
+        )
+    # The cost of postings falls with the square of the density.
+    cdef double columns_per_entry = max(1.85 * sqrt(float_kernels(y.is_single).n_lanes), 4)
+    if y.view.n_rows <= MAX_PANEL_ROWS:
+        columns_per_entry *= 1.7
+    return metric.n_columns <= 32 + columns_per_entry * y.mean_entries()
 
 
 cdef bint prefers_postings(Metric metric, Rows x, Rows y) noexcept:

@@ -39,6 +39,7 @@ cdef class Scorer:
     cdef double own_total(self, Desk* desk, const Row* row) noexcept nogil
 
 
+cdef bint is_mostly_zeros(Metric metric, Rows rows) noexcept
 cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=*)
 
 

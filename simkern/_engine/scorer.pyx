@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from simkern._engine.lists cimport (
-    are_disjoint, clear_lanes, deal_pair, multiply, subtract, table_bits
+    are_disjoint, clear_lanes, deal_pair, multiply, multiply_dense, subtract, table_bits
 )
 from simkern._engine.loader cimport (
     add_term, deal_row, finish_sums, lanes_capacity, make_loader, needs_no_scaling, scale_to_one
@@ -82,10 +82,12 @@ cdef Scorer make_scorer(Metric metric, Rows x, Rows y, bint listed=False):
         and holds_float_rows(&y.view)
     )
     scorer.multiplies_in_place = (
-        (metric.form == UNIT or metric.is_dot()) and listed and y.view.offsets != NULL
-        and y.view.dtype in (FLOAT32, FLOAT64)
+        (metric.form == UNIT or metric.is_dot()) and listed and y.view.dtype in (FLOAT32, FLOAT64)
+        and (y.view.offsets != NULL or holds_float_rows(&y.view))
     )
     cdef double n_entries = x.mean_entries() + y.mean_entries() if listed else 2 * metric.n_columns
+    if scorer.multiplies_in_place and not y.view.offsets:
+        n_entries = 2 * x.mean_entries()
     cdef double entry_cost = 10 if metric.terms.step == REAL_POWER else 3 if listed else 0.1
     if listed and metric.terms.step == PRODUCT:
         entry_cost = 1
@@ -177,7 +179,8 @@ cdef class Scorer:
         cdef Py_ssize_t k
         if not self.reads_in_place:
             for k in range(n):
-                self.y.prefetch(rows[k + PICKS_AHEAD])
+                if self.y.rows.view.offsets or not self.multiplies_in_place:  # or little is read
+                    self.y.prefetch(rows[k + PICKS_AHEAD])
                 out[k] = self.score(desk, i, rows[k])
             return
         self.x.load(i, &desk.x)
@@ -279,14 +282,16 @@ cdef inline double finish_in_place(
 
 
 cdef inline double score_sparse_in_place(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
-    """The same for products with a sparse row."""
+    """The same for products with a listed x."""
     cdef const RowView* y = &self.y.rows.view
-    cdef Span row = stored_entries(y, j)
-    cdef const char* values = y.values + row.start * y.column_stride
+    cdef Span row = stored_entries(y, j) if y.offsets else Span(0, 0)
+    cdef const char* values = y.values + j * y.row_stride + row.start * y.column_stride
     cdef Py_ssize_t n = row.count
     cdef bint carries = self.compensated
     cdef double total
-    if y.long_indices:
+    if not y.offsets:
+        total = multiply_dense(&desk.x, values, y.dtype, carries)
+    elif y.long_indices:
         total = multiply(desk, <const int64_t*>y.columns + row.start, values, y.dtype, n, carries)
     else:
         total = multiply(desk, <const int32_t*>y.columns + row.start, values, y.dtype, n, carries)

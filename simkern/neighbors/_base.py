@@ -18,6 +18,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from simkern._engine.copying import row_major_copy
+from simkern._engine.radius import split_lists
 from simkern._engine.rows import SUPPORTED_DTYPES
 from simkern._engine.votes import Ballots
 from simkern._metrics import METRIC_NAMES
@@ -233,8 +234,8 @@ class RadiusMixin(SearchMixin):
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         distances, indices, offsets = self._within(X, radius)
-        lists = _split(indices, offsets)
-        return (_split(distances, offsets), lists) if return_distance else lists
+        lists = split_lists(indices, offsets)
+        return (split_lists(distances, offsets), lists) if return_distance else lists
 
     def radius_neighbors_graph(
         self,
@@ -281,7 +282,7 @@ class RadiusMixin(SearchMixin):
             return Ballots(
                 indices, offsets, distances if self.weights == "distance" else None, True
             )
-        lists, counts = self.weights(_split(distances, offsets)), np.diff(offsets).tolist()
+        lists, counts = self.weights(split_lists(distances, offsets)), np.diff(offsets).tolist()
         weights = [_as_weights(row, (n,)) for row, n in zip(lists, counts, strict=True) if n]
         return Ballots(indices, offsets, np.concatenate([np.empty(0), *weights]), False)
 
@@ -314,9 +315,3 @@ def _as_weights(weights: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
             f"weights must return the shape of its distances, {shape}, not {array.shape}"
         )
     return array
-
-
-def _split(values: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[np.object_]:
-    bounds = offsets.tolist()
-    pieces = map(values.__getitem__, map(slice, bounds, bounds[1:]))
-    return np.fromiter(pieces, object, len(bounds) - 1)
