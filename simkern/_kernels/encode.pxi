@@ -20,7 +20,9 @@ cdef inline void fetch_share(Ahead* ahead, Py_ssize_t n_bytes) noexcept nogil:
     ahead.n_bytes -= k
 
 
-cdef inline vec normalising_factor(const float* columns, Py_ssize_t n_words) noexcept nogil:
+cdef inline vec normalising_factor(
+    const float* columns, Py_ssize_t n_words, Ahead* ahead, Py_ssize_t share
+) noexcept nogil:
     """1 / length; 0 for a row of zeros; NaN if squares have left the range."""
     cdef vec zero = v_splat(0), length = zero, largest = zero, value
     cdef vec parts[4]
@@ -30,6 +32,7 @@ cdef inline vec normalising_factor(const float* columns, Py_ssize_t n_words) noe
         for byte in range(4):
             parts[byte] = zero
         for word in range(start, min(start + 4 * CHUNK_WORDS, n_words)):
+            fetch_share(ahead, share)
             for byte in range(4):
                 value = v_load(columns + (4 * word + byte) * LANES)
                 parts[byte] = v_fma(value, value, parts[byte])
@@ -42,7 +45,7 @@ cdef inline vec normalising_factor(const float* columns, Py_ssize_t n_words) noe
 
 
 cdef inline vec to_frame(
-    const Grid* grid, vec factor, float* columns, Py_ssize_t n_words
+    const Grid* grid, vec factor, float* columns, Py_ssize_t n_words, Ahead* ahead, Py_ssize_t share
 ) noexcept nogil:
     """Apply the factor, the centre and the gain in place, and return the largest magnitudes."""
     cdef vec gain = v_splat(grid.gain), z
@@ -53,6 +56,7 @@ cdef inline vec to_frame(
     for byte in range(4):
         largest[byte] = v_splat(0)
     for word in range(n_words):
+        fetch_share(ahead, share)
         for byte in range(4):
             k = 4 * word + byte
             z = v_mul(v_sub(v_mul(v_load(columns + k * LANES), factor), v_splat(centre[k])), gain)
@@ -125,8 +129,11 @@ cdef void encode(
     uint32_t* codes, Encoded* out, Ahead ahead,
 ) noexcept nogil:
     """`columns` is overwritten. A row with values out of range gets a loss that is not finite."""
-    cdef vec factor = normalising_factor(columns, n_words) if grid.normalise else v_splat(1)
-    cdef vec largest = to_frame(grid, factor, columns, n_words)
+    cdef Py_ssize_t share = ahead.n_bytes // (4 * n_words)  # of each short pass, for each word
+    cdef vec factor = v_splat(1)
+    if grid.normalise:
+        factor = normalising_factor(columns, n_words, &ahead, share)
+    cdef vec largest = to_frame(grid, factor, columns, n_words, &ahead, share)
     v_store(out.factor, factor)
     if grid.largest_code == 0:
         round_to_codes(True, v_splat(1), columns, n_words, codes, out, ahead)
