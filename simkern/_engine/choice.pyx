@@ -17,6 +17,7 @@ from simkern._engine.postings cimport MOST_ROW_ENTRIES
 from simkern._engine.ranked_screen cimport ROWS_PER_NEIGHBOR, suits_ranking
 from simkern._engine.rounded_screen cimport has_even_lengths, suits_rounded_screen
 from simkern._engine.routes cimport is_narrow, prefers_postings, prefers_sparse_rowwise
+from simkern._engine.rows cimport holds_float_rows
 from simkern._engine.rowwise cimport suits_rowwise
 from simkern._engine.sparse_rowwise cimport have_many_sharers, sparse_rowwise_pair_cost
 from simkern._engine.sparse_screen cimport suits_sparse_screen
@@ -42,6 +43,14 @@ cdef double plain_pair_cost(Metric metric, Rows x, Rows y, double k=1) except -1
     cdef double finish = 2 if metric.form == SPHERE else 0.15 + rooted * min(50 / lanes**2, 2)
     cdef double n_queries = min(<double>x.view.n_rows, 512, 1 + 5e4 / k)
     return finish + 0.35 * metric.n_columns * (1 / lanes + 1 / n_queries)
+
+
+cdef double fetching_cost(Metric metric, Rows x, Rows y) except -1:
+    """A query's share of the wait for a Y beyond the caches, which the tile needs surveyed first."""
+    if not y.is_presumed or suits_rowwise(metric, x, y):
+        return 0
+    cdef double n_bytes = <double>y.view.n_rows * y.view.n_columns * y.view.column_stride
+    return (0.06 if n_bytes > 1 << 24 else 0.015) * n_bytes / x.view.n_rows
 
 
 cdef double fallback_cost(Holdings corpus, Rows x, str method) except -1:
@@ -176,9 +185,9 @@ cdef Choice choose(Holdings corpus, Scorer scorer, double k):
             choice.consider("plain", 100 + filing + n_rows * (1.5 + 0.003 * width))
     else:
         unseeded = 1.5 * filing * (k > MOST_RANKED)
-        choice.consider(
-            "plain", 100 + scoring + unseeded + n_rows * plain_pair_cost(metric, x, y, k)
-        )
+        choice.consider("plain", 100 + scoring + unseeded + fetching_cost(metric, x, y) + (
+            n_rows * plain_pair_cost(metric, x, y, k)
+        ))
         if suits_boxes(metric, x, y):
             choice.consider("boxes", box_query_cost(metric, y.view.n_rows, k) + (
                 (2e3 + 5 * n_rows * log2(n_rows)) / n_queries
@@ -195,10 +204,12 @@ cdef Choice choose(Holdings corpus, Scorer scorer, double k):
         ):
             if ranks:
                 scoring = 0.4 * n_rows + k * (15 + 0.7 * scorer.pair_cost)
+            sampling = (700 if metric.terms.step == ABSOLUTE_DIFFERENCE else 200) * width
             scoring *= 0.1 + doubts_per_neighbor(width, n_rows / k)
             choice.consider("bytes", 400 + 4 * width + scoring + setting_out + (
                 n_rows * code_pair_cost(metric.n_columns)
-                + (200 * width + n_rows * (10 + 0.6 * width)) / n_queries
+                + (sampling + n_rows * (22 + (0.33 if holds_float_rows(&y.view) else 0.6) * width))
+                / n_queries
             ))
     if suits_batches(metric, x, y):
         choice.consider("exact", exact_query_cost(scorer, k))
