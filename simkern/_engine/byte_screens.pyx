@@ -37,8 +37,7 @@ cdef class ByteScreen(PanelScreen):
         self.unit = 1 / codes.frame.gain / (encoder.gain if metric.is_dot() else 1)
         # Independent roundings add up to about 0.7 / sqrt(width) of their worst case. A shared
         # grid also clips, and those errors all fall one way.
-        if step == BYTE_PRODUCTS:
-            self.likely_error = min(3 / sqrt(metric.n_columns), 1)
+        self.likely_error = min(3 / sqrt(metric.n_columns) + 0.1 * (step == BYTE_MAXIMA), 1)
         return 0
 
     cdef int pass_over(self, const char* flags) except -1:

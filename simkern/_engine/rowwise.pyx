@@ -1,13 +1,14 @@
 """Blocks for a search with so few queries that packing Y would be most of the work: each pair is
 summed along its rows, where they lie. The rounding is not a tile's, so no matrix uses them."""
 
-from libc.math cimport INFINITY, NAN, sqrt
+from cython cimport floating
+from libc.math cimport INFINITY, NAN, sqrt, sqrtf
 
 from simkern._engine.blocks cimport Scores
 from simkern._engine.dispatch cimport float_kernels
 from simkern._engine.memory cimport Arena, clamp, round_up
 from simkern._engine.metric cimport PLAIN, UNIT
-from simkern._engine.rows cimport get, holds_float_rows, put
+from simkern._engine.rows cimport holds_float_rows, put
 from simkern._engine.tasks cimport OK, REFUTED, Status
 from simkern._kernels.tables cimport *
 
@@ -20,25 +21,39 @@ cdef enum:
     BLOCK_ROWS = 256
 
 
+cdef inline void invert_roots(const double* lengths, Py_ssize_t n, floating* out) noexcept nogil:
+    """In a loop that compilers turn into vectors. A row of zeros has the product 0 with any."""
+    cdef Py_ssize_t j
+    cdef floating length
+    for j in range(n):
+        length = <floating>lengths[j]
+        length = length if length != 0 else <floating>1
+        if floating is float:
+            out[j] = <float>1 / sqrtf(length)
+        else:
+            out[j] = 1 / sqrt(length)
+
+
 cdef class Rowwise(Blocks):
     cdef char* queries  # in the precision of the sums
     cdef double x_lengths[MOST_QUERIES]  # squared
+    cdef double x_factors[MOST_QUERIES]  # that bring them to length 1, in the sums' precision
     cdef Finish finish
     cdef double least_sum  # in which no underflow can matter
 
     cdef void* new_worker(self) except NULL:
-        """The squared lengths of a block of Y, and then the sums."""
-        return self.arena.zeros((1 + self.x_strip) * self.y_block * sizeof(double))
+        """The squared lengths of a block of Y, their factors, and then the sums."""
+        return self.arena.zeros((2 + self.x_strip) * self.y_block * sizeof(double))
 
     cdef Status compute(
         self, int worker, Span x_block, Span x_strip, Span y_block, Scores* scores
     ) noexcept nogil:
         cdef double* y_lengths = <double*>self.workers[worker]
         cdef Block sums = Block(
-            y_lengths + self.y_block, self.y_block, x_strip.count, y_block.count
+            y_lengths + 2 * self.y_block, self.y_block, x_strip.count, y_block.count
         )
-        cdef Py_ssize_t i, j, size = self.kernels.itemsize
-        cdef double both
+        cdef Py_ssize_t i, size = self.kernels.itemsize
+        cdef Finish finish = self.finish
         cdef char* row
         for i in range(x_strip.count):
             row = <char*>sums.values + i * sums.stride * size
@@ -49,24 +64,31 @@ cdef class Rowwise(Blocks):
             )
             if self.y.is_presumed and not self.are_sound(row, y_lengths, y_block.count):
                 return REFUTED
-            for j in range(y_block.count if self.metric.is_angular() else 0):
-                both = self.x_lengths[x_strip.start + i] * y_lengths[j]
-                if both:
-                    put(row, j, get(row, j, self.kernels.dtype) / sqrt(both), self.kernels.dtype)
-        scores.block, scores.has_suspects = sums, self.kernels.finish(&self.finish, &sums, &sums)
+        if self.metric.is_angular():
+            finish.x_terms = <char*>self.x_factors + x_strip.start * size
+            finish.y_terms = self.find_factors(y_lengths, y_block.count, y_lengths + self.y_block)
+        scores.block, scores.has_suspects = sums, self.kernels.finish(&finish, &sums, &sums)
         scores.x_lengths, scores.y_lengths = &self.x_lengths[x_strip.start], y_lengths
         return OK
+
+    cdef void* find_factors(self, const double* lengths, Py_ssize_t n, void* out) noexcept nogil:
+        if self.kernels.dtype == FLOAT32:
+            invert_roots(lengths, n, <float*>out)
+        else:
+            invert_roots(lengths, n, <double*>out)
+        return out
 
     cdef bint are_sound(self, void* sums, const double* lengths, Py_ssize_t n) noexcept nogil:
         """A value that is not finite leaves a sum or a length that is not. A row that may have
         underflowed becomes a suspect, here or in the finish."""
         cdef Findings found = Findings(INFINITY, 0, True, False)
         cdef Py_ssize_t j, n_suspects = 0
+        cdef double most = 1 / self.least_sum
         if self.metric.terms.step != PRODUCT:
             self.kernels.survey(sums, n, &found)
             return found.finite
         for j in range(n):
-            if not lengths[j] < 1 / self.least_sum:
+            if not lengths[j] < most:
                 return False
             if lengths[j] < self.least_sum:
                 put(sums, j, NAN, self.kernels.dtype)
@@ -109,6 +131,7 @@ cdef Blocks rowwise_blocks(Metric metric, Rows x, Rows y, bint single):
     for i in range(n_x if metric.terms.step == PRODUCT else 0):
         query = blocks.queries + i * width * blocks.kernels.itemsize
         blocks.x_lengths[i] = blocks.kernels.reduce(&products, query, query, width, False)
+    blocks.find_factors(blocks.x_lengths, n_x, blocks.x_factors)
     blocks.x_block = blocks.x_strip = n_x
     blocks.y_block = clamp(
         round_up(min(y.view.n_rows, (1 << 16) // width), MAX_PANEL_ROWS), MAX_PANEL_ROWS, BLOCK_ROWS

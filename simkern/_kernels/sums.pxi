@@ -100,6 +100,10 @@ cdef inline double fold_lanes(Step step, const real* lanes) noexcept nogil:
             halves[j] = max(lanes[j], lanes[j + 8])
         else:
             halves[j] = lanes[j] + lanes[j + 8]
+    if sizeof(real) == 4 and step != LARGEST_DIFFERENCE:  # which need not keep the scorer's order
+        for j in range(4):
+            halves[j] += halves[j + 4]
+        return (halves[0] + halves[2]) + (halves[1] + halves[3])
     for j in range(1, 8):  # so up to eight columns are added in their order, as `reach` does
         if step == LARGEST_DIFFERENCE:
             halves[0] = max(halves[0], halves[j])
