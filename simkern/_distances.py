@@ -121,7 +121,7 @@ def pdist(
     measure = as_metric(metric, p, w, x.n_columns)
     out = _result((len(x) * (len(x) - 1) // 2,), x, x, dtype, out)
     fill_matrix(
-        measure, x, x, out, check_values, symmetric=True, n_threads=n_threads, progress=progress
+        measure, x, x, out, symmetric=True, n_threads=n_threads, progress=progress
     )
     return out
 

@@ -46,13 +46,13 @@ cdef class BatchBlocks(Blocks):
 
 cdef bint prefers_batches(Metric metric, Rows x, Rows y, bint single) noexcept:
     """The angles of narrow rows gain most, since the tile leaves their close pairs to the scorer.
-    Otherwise the tile is quicker if it can work in float32."""
+    Otherwise the tile is quicker if it can work in float32, or has to centre the rows."""
     cdef bint has_close_pairs = metric.is_angular() and metric.n_columns <= 4
     cdef Py_ssize_t most = 64 if metric.is_angular() and metric.n_columns <= 64 else 12
     if metric.is_angular() and y.view.offsets and y.mean_entries() < 1.5 and metric.n_columns <= 24:
         has_close_pairs, most = True, y.view.n_rows  # rows of one entry are parallel if they meet
     return y.view.n_rows <= most and not metric.is_count() and suits_batches(metric, y, y) and (
-        has_close_pairs or metric.form == CENTRED_UNIT or not (single and x.is_single)
+        has_close_pairs or not (metric.form == CENTRED_UNIT or (single and x.is_single))
     )
 
 

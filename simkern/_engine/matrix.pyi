@@ -12,7 +12,7 @@ def fill_matrix(
     x: Rows,
     y: Rows,
     out: NDArray[Any],
-    check_values: Callable[[Rows, str, int | None], None],
+    check_values: Callable[[Rows, str, int | None], None] | None = None,
     *,
     symmetric: bool,
     function: tuple[str, float, float, float] | None = None,

@@ -301,8 +301,8 @@ cdef bint presume_ordinary(Metric metric, Rows many, Rows few) noexcept:
 
 
 def fill_matrix(
-    Metric metric, Rows x, Rows y, cnp.ndarray out, check_values, *, bint symmetric, function=None,
-    n_threads, bint progress,
+    Metric metric, Rows x, Rows y, cnp.ndarray out, check_values=None, *, bint symmetric,
+    function=None, n_threads, bint progress,
 ):
     """Write the distances of X to Y into `out`, which is 1-D for the condensed form.
 
