@@ -120,9 +120,7 @@ def pdist(
     x, _ = as_row_pair(X, None, n_threads)
     measure = as_metric(metric, p, w, x.n_columns)
     out = _result((len(x) * (len(x) - 1) // 2,), x, x, dtype, out)
-    fill_matrix(
-        measure, x, x, out, symmetric=True, n_threads=n_threads, progress=progress
-    )
+    fill_matrix(measure, x, x, out, symmetric=True, n_threads=n_threads, progress=progress)
     return out
 
 

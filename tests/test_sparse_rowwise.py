@@ -26,7 +26,7 @@ def test_bounds(rng, each_isa, metric, name):
 
 @over_metrics(*SUMMED)
 @over("name", list(HOSTILE))
-@over("n_few", [1, 8])
+@over("n_few", [1, 8, 29])
 def test_matrices(rng, each_isa, metric, name, n_few):
     dtype = ["float32", "float64"][len(name) % 2]
     X, Y = (thinned(rng, rows) for rows in hostile(name, rng, 70, n_few, 400, dtype))

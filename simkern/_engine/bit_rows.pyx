@@ -11,7 +11,7 @@ from simkern._engine.words cimport Words, as_bits, compares_bits, count_scale
 from simkern._kernels.tables cimport *
 
 cdef enum:
-    MOST_QUERIES = 4
+    MOST_QUERIES = 12
     BLOCK_ROWS = 512
 
 

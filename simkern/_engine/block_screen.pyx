@@ -118,7 +118,8 @@ cdef class ChordScreen(BlockScreen):
         return self.blur * (sqrt(2 * max(distance, 0)) + self.blur) * (1 + self.errors.relative)
 
     cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
-        return BlockScreen.aim(self, query, limit + self.blurring(limit + self.errors.absolute), ties)
+        limit += self.blurring(limit + self.errors.absolute)
+        return BlockScreen.aim(self, query, limit, ties)
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
         cdef double error = self.errors.absolute + self.blurring(value)

@@ -46,7 +46,7 @@ cdef double plain_pair_cost(Metric metric, Rows x, Rows y, double k=1) except -1
 
 
 cdef double fetching_cost(Metric metric, Rows x, Rows y) except -1:
-    """A query's share of the wait for a Y beyond the caches, which the tile needs surveyed first."""
+    """A query's share of the waits for a large Y, which the tile needs surveyed first."""
     if not y.is_presumed or suits_rowwise(metric, x, y):
         return 0
     cdef double n_bytes = <double>y.view.n_rows * y.view.n_columns * y.view.column_stride
@@ -156,7 +156,7 @@ cdef Choice choose(Holdings corpus, Scorer scorer, double k):
     cdef double n_rows = y.view.n_rows, width = metric.n_columns, n_queries = corpus.n_queries
     cdef double filing = k * (15 + 15 * log(n_rows / k)), scoring = filing + k * scorer.pair_cost
     cdef double setting_out = (1500 + 10 * width) / max(x.view.n_rows, 1)
-    cdef double packing = (10 + 0.02 * width) / n_queries
+    cdef double packing = (18 + 0.04 * width) / n_queries
     cdef Choice choice = Choice.__new__(Choice)
     if corpus.method == "plain":
         return choice.insist("plain")
@@ -170,7 +170,7 @@ cdef Choice choose(Holdings corpus, Scorer scorer, double k):
         choice.consider(choose_postings(corpus, x), 300 + scoring + n_rows * (
             overlap_pair_cost(metric, x, y) + (50 + 20 * y.mean_entries()) / n_queries
         ))
-        scanning = 300 + scoring + width + n_rows * sparse_rowwise_pair_cost(y)
+        scanning = 300 + scoring + width + n_rows * sparse_rowwise_pair_cost(x, y)
         if scanning < choice.cost and prefers_sparse_rowwise(metric, x, y) and (
             have_many_sharers(metric, x, y, k)
         ):

@@ -275,8 +275,9 @@ cdef bint settle(
         return False
     for i in range(PICKS_AHEAD):
         rows[count + i] = max(items[min(stop + i, n - 1)].position, 0)
-    for i in range(0 if batch.start or self.scorer.reads_in_place else min(count, <Py_ssize_t>PICKS_AHEAD)):
-        self.scorer.y.prefetch(rows[i])
+    if batch.start == 0 and not self.scorer.reads_in_place:  # which reads the first few together
+        for i in range(min(count, <Py_ssize_t>PICKS_AHEAD)):
+            self.scorer.y.prefetch(rows[i])
     self.scorer.score_rows(self.desk, slot.query, rows, count, distances)
     for i in range(count):
         unsettled[i].lower = unsettled[i].upper = distances[i]

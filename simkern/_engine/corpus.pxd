@@ -13,7 +13,7 @@ cdef class Corpus(Holdings):
     cdef double query_cost(self, Scorer scorer, double k) except? -1
     cdef Screen screen(self, Scorer scorer, double k, bint may_rank, n_threads)
     cdef Screen fallback(self, Rows x, str method)
-    cdef Screen chord_screen(self, Rows x, bint single)
+    cdef Screen by_chords(self, Rows x, bint single)
     cdef bint can_find_copies(self, Rows x) noexcept
     cdef Rows first_copies(self, Py_ssize_t n_kept)
     cdef Screen plain_screen(self, Rows x, bint single, n_threads)

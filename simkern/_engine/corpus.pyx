@@ -81,7 +81,7 @@ cdef class Corpus(Holdings):
         cdef Screen screen = None
         cdef Rows x = scorer.x.rows
         if self.method in ("float32 chords", "float64 chords"):
-            return self.chord_screen(x, self.method == "float32 chords")
+            return self.by_chords(x, self.method == "float32 chords")
         method = choose(self, scorer, k).method
         if self.rows.is_presumed and method not in ("bytes", "plain"):
             confirm(self.rows, n_threads)
@@ -123,10 +123,10 @@ cdef class Corpus(Holdings):
         if method == "rounded postings":
             return sparse_screen(self.scorer(x), structure(self, "fallback postings", 1, 1))
         if suits_chords(self.metric, x, self.rows):
-            return self.chord_screen(x, method != "chords")
+            return self.by_chords(x, method != "chords")
         return self.plain_screen(x, method != "plain", 1)
 
-    cdef Screen chord_screen(self, Rows x, bint single):
+    cdef Screen by_chords(self, Rows x, bint single):
         confirm(self.rows, 1)
         cdef Screen screen = chord_screen(chord_blocks(self.metric, x, self.rows, single))
         if single:

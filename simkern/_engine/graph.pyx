@@ -8,9 +8,9 @@ its games a row's whole state is its settled neighbours so far, which live in th
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
-from simkern._engine.collector cimport Collector, Slot, make_collector
+from simkern._engine.collector cimport Candidate, Collector, Slot, make_collector
 from simkern._engine.corpus cimport Corpus
 from simkern._engine.memory cimport Arena, ceil_div, round_up
 from simkern._engine.rows cimport span_of
@@ -91,24 +91,49 @@ cdef class Round(Job):
         return OUT_OF_MEMORY if rows.out_of_memory or columns.out_of_memory else OK
 
     cdef void resume(self, Collector collector, Span queries) noexcept nogil:
-        cdef Py_ssize_t i, at, start
+        """The neighbours so far stay where they are, and give only their limit."""
+        cdef Py_ssize_t i, last
+        cdef Slot* slot
+        collector.without_floors = self.turn >= 0
         collector.begin(queries, False)
         for i in range(queries.count if self.turn >= 0 else 0):
-            start = (queries.start + i) * self.stride
-            for at in range(start, start + collector.k):
-                if self.positions[at] >= 0:
-                    collector.accept(
-                        &collector.slots[i], self.distances[at], self.positions[at],
-                        self.distances[at],
-                    )
+            slot, last = &collector.slots[i], (queries.start + i) * self.stride + collector.k - 1
+            if self.positions[last] >= 0:
+                slot.limit, slot.limit_position = self.distances[last], self.positions[last]
+            slot.floor = 0  # only a row without a direction has a higher one, at 1
+            if slot.limit >= 1:
+                slot.floor = collector.scorer.least_score(collector.desk, slot.query)
 
     cdef void suspend(self, Collector collector, Span queries) noexcept nogil:
         cdef Py_ssize_t i, start
         cdef Slot* slot
         for i in range(queries.count):
             slot, start = &collector.slots[i], (queries.start + i) * self.stride
-            collector.conclude(slot)
-            collector.write(slot, self.distances + start, self.positions + start, collector.k)
+            if self.turn < 0:
+                collector.conclude(slot)
+                collector.write(slot, self.distances + start, self.positions + start, collector.k)
+            elif slot.n_best or slot.n_doubts:
+                collector.conclude(slot)
+                add_neighbors(slot, self.distances + start, self.positions + start, collector.k)
+
+
+cdef inline void add_neighbors(
+    const Slot* slot, double* distances, int64_t* positions, Py_ssize_t k
+) noexcept nogil:
+    """Merge a concluded slot's with the k so far, from the far end. As unsigned, the position of a
+    missing one follows any other."""
+    cdef const Candidate* new = <const Candidate*>slot.best.data
+    cdef Py_ssize_t i, at = k
+    for i in reversed(range(slot.n_best)):
+        while at and (
+            distances[at - 1] > new[i].upper if distances[at - 1] != new[i].upper
+            else <uint64_t>positions[at - 1] > <uint64_t>new[i].position
+        ):
+            at -= 1
+            if at + i + 1 < k:
+                distances[at + i + 1], positions[at + i + 1] = distances[at], positions[at]
+        if at + i < k:
+            distances[at + i], positions[at + i] = new[i].upper, new[i].position
 
 
 def nearest_among_themselves(
@@ -128,7 +153,7 @@ def nearest_among_themselves(
     job.block_rows = round_up(ceil_div(n, job.n_blocks), MAX_PANEL_ROWS)
     # Settling after every game scores a row's neighbours several times over.
     if not job.screen.can_mirror or job.block_rows < LEAST_BLOCK_ROWS or (
-        n * job.screen.pair_cost < 20 * k * scorer.pair_cost
+        n * job.screen.pair_cost < 38 * k * scorer.pair_cost
     ):
         return None
 

@@ -21,7 +21,6 @@ from simkern._kernels.tables cimport *
 cdef enum:
     BLOCK_ROWS = 4096  # whose sums fit the L1 cache
     SKEW = 32  # keeps rows of sums out of each other's cache sets
-    RUN = 512  # entries of a row that are summed without compensation
 
 
 cdef Terms shared_terms(Metric metric, double* factor) noexcept:
@@ -88,7 +87,9 @@ cdef class Overlaps(Blocks):
     cdef void* new_worker(self) except NULL:
         cdef Worker* worker = <Worker*>self.arena.zeros(sizeof(Worker))
         worker.desk = self.scorer.new_desk()
-        worker.room = <Overlap*>self.arena.take((STRIP_ROWS + 1) * (RUN + 1) * sizeof(Overlap))
+        worker.room = <Overlap*>self.arena.take(
+            (STRIP_ROWS + 1) * (ENTRY_RUN + 1) * sizeof(Overlap)
+        )
         worker.sums = <double*>self.arena.take(self.x_strip * (self.y_block + SKEW) * 8)
         worker.partial_sums = <double*>self.arena.take(2 * self.y_block * sizeof(double))
         self.n_allocated += 1
@@ -107,7 +108,7 @@ cdef class Overlaps(Blocks):
         cdef Py_ssize_t i, start, n
         cdef double* row
         for i in range(sums.n_rows):
-            n = min(ends[i + 1] - ends[i], <Py_ssize_t>RUN)
+            n = min(ends[i + 1] - ends[i], <Py_ssize_t>ENTRY_RUN)
             shared[i] = self.postings.find(block, entries + ends[i], n, &self.terms, room)
             room += n + 1
         self.kernels.overlap_dense(&self.terms, shared, sums)
@@ -115,10 +116,10 @@ cdef class Overlaps(Blocks):
             row = <double*>sums.values + i * sums.stride
             if shared[i].n_sparse:
                 self.kernels.overlap(&self.terms, &shared[i], NULL, row, NULL, NULL)
-            if ends[i + 1] - ends[i] > RUN:
+            if ends[i + 1] - ends[i] > ENTRY_RUN:
                 memset(carries, 0, self.y_block * sizeof(double))
-            for start from ends[i] + RUN <= start < ends[i + 1] by RUN:
-                n = min(ends[i + 1] - start, <Py_ssize_t>RUN)
+            for start from ends[i] + ENTRY_RUN <= start < ends[i + 1] by ENTRY_RUN:
+                n = min(ends[i + 1] - start, <Py_ssize_t>ENTRY_RUN)
                 shared[i] = self.postings.find(block, entries + start, n, &self.terms, room)
                 self.kernels.overlap_dense(&self.terms, &shared[i], &part)
                 self.kernels.overlap(&self.terms, &shared[i], NULL, part.values, NULL, NULL)
@@ -167,7 +168,7 @@ cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
     block_rows = even_block_rows(y, BLOCK_ROWS, MAX_PANEL_ROWS, 4)
     overlaps.postings.build_in(metric, y, False, block_rows, n_threads)
     overlaps.kernels = overlaps.postings.kernels
-    overlaps.finish = overlap_finish(metric, x, y, min(y.longest_row + 1, <Py_ssize_t>RUN))
+    overlaps.finish = overlap_finish(metric, x, y, min(y.longest_row + 1, <Py_ssize_t>ENTRY_RUN))
     overlaps.terms = shared_terms(metric, &overlaps.finish.scale)
     overlaps.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)
     overlaps.x_strip = STRIP_ROWS

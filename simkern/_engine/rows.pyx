@@ -121,7 +121,7 @@ cdef Rows dense_rows(cnp.ndarray values, Dtype dtype):
 
 
 def ready_rows(data, n_threads, bint presume):
-    """Checked or presumed rows for an array that needs no conversion and has no fault; else None."""
+    """Checked or presumed rows of an array that needs no conversion and shows no fault; or None."""
     count_workers(n_threads, 0)  # to refuse a bad value whatever the input
     if type(data) is not cnp.ndarray or cnp.PyArray_NDIM(data) != 2:
         return None
@@ -232,7 +232,7 @@ cpdef bint survey(Rows rows, n_threads) except -1:
 
 
 cdef bint presume_like_first(Rows rows) except -1:
-    """Do so for a large array of floats, if its first values allow it, and say whether it is done."""
+    """Only a large array of floats, if its first values allow it. Say whether it is done."""
     cdef Findings found = Findings(INFINITY, 0, True, True)
     if rows.view.n_rows * rows.view.n_columns <= MOST_SURVEYED:
         return False

@@ -185,7 +185,8 @@ cdef class Scorer:
             return
         self.x.load(i, &desk.x)
         self.kernels.reduce_rows(
-            self.metric.terms.step, desk.x.values, &self.y.rows.view, Picks(rows, 0, n), out, lengths
+            self.metric.terms.step, desk.x.values, &self.y.rows.view, Picks(rows, 0, n), out,
+            lengths,
         )
         for k in range(n):
             out[k] = finish_in_place(self, &desk.x, rows[k], out[k], lengths + k)

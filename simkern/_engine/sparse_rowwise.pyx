@@ -4,40 +4,35 @@ The few are expanded, and each of the many is summed along its entries, where th
 their errors are those of overlaps.pyx, but not their roundings.
 """
 
-from libc.math cimport NAN, fabs, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport NAN, sqrt
 
 from simkern._engine.blocks cimport Scores
 from simkern._engine.dispatch cimport float_kernels
-from simkern._engine.lists cimport Column, are_disjoint
+from simkern._engine.lists cimport are_disjoint
 from simkern._engine.loader cimport Loader, Row, make_loader, needs_no_scaling
 from simkern._engine.metric cimport PLAIN, UNIT
 from simkern._engine.overlaps cimport overlap_finish
-from simkern._engine.rows cimport get, stored_entries
+from simkern._engine.rows cimport stored_entries
 from simkern._engine.tasks cimport OK, Status
 from simkern._kernels.tables cimport *
 
 cdef enum:
-    MOST_FEW = 8
-    RUN = 512  # entries that are summed apart; a row of more runs than this is left to the scorer
+    MOST_FEW = 32  # beyond which the expanded rows outgrow the caches
     LEAST_SHARERS = 3  # in a sample
-    BLOCK_ROWS = 256
-
-cdef struct Sums:
-    double shared
-    double size  # of the sparse row
+    BLOCK_ROWS = MAX_PANEL_ROWS
 
 
 cdef struct Worker:
-    double sums[MOST_FEW * BLOCK_ROWS + MAX_PANEL_ROWS]
-    double terms[BLOCK_ROWS + MAX_PANEL_ROWS]
+    double sums[BLOCK_ROWS * MAX_PANEL_ROWS]
+    double turned[MOST_FEW * BLOCK_ROWS]
+    double terms[BLOCK_ROWS]
 
 
 cdef class SparseRowwise(Blocks):
     cdef Rows many
     cdef bint few_in_x
-    cdef double* expanded
-    cdef double few_terms[MOST_FEW + MAX_PANEL_ROWS]
+    cdef Block expanded
+    cdef double few_terms[MAX_PANEL_ROWS]
     cdef Finish finish
 
     cdef void* new_worker(self) except NULL:
@@ -47,22 +42,25 @@ cdef class SparseRowwise(Blocks):
         self, int worker_index, Span x_block, Span x_strip, Span y_block, Scores* scores
     ) noexcept nogil:
         cdef Worker* worker = <Worker*>self.workers[worker_index]
-        cdef Span few = x_strip if self.few_in_x else y_block
         cdef Span many = y_block if self.few_in_x else x_strip
-        cdef Py_ssize_t i, j, stride = BLOCK_ROWS if self.few_in_x else MAX_PANEL_ROWS
-        cdef bint is_empty
-        cdef Sums sums
-        for i in range(few.count):
-            for j in range(many.count):
-                sums = sum_row(
-                    self.metric.terms.step, &self.many.view, many.start + j,
-                    self.expanded + (few.start + i) * self.metric.n_columns,
-                )
-                worker.sums[i * stride + j if self.few_in_x else j * stride + i] = sums.shared
-                is_empty = stored_entries(&self.many.view, many.start + j).count == 0
-                worker.terms[j] = as_term(self.metric, sums.size, is_empty)
-        scores.block = Block(&worker.sums[0], stride, x_strip.count, y_block.count)
-        cdef const double* x_terms = &self.few_terms[few.start]
+        cdef Block sums = Block(
+            &worker.sums[0], MAX_PANEL_ROWS, many.count, self.expanded.n_columns
+        )
+        cdef Py_ssize_t i, j, n_entries
+        self.kernels.overlap_expanded(
+            self.metric.terms.step, &self.many.view, many.start, &self.expanded, &sums, worker.terms
+        )
+        for j in range(many.count):
+            n_entries = stored_entries(&self.many.view, many.start + j).count
+            worker.terms[j] = as_term(self.metric, worker.terms[j], n_entries == 0)
+            for i in range(sums.n_columns if n_entries > ENTRY_RUN * ENTRY_RUN else 0):
+                worker.sums[j * sums.stride + i] = NAN  # of too many runs, so left to the scorer
+        scores.block = sums
+        if self.few_in_x:
+            scores.block = Block(&worker.turned[0], BLOCK_ROWS, x_strip.count, y_block.count)
+            self.kernels.transpose(&sums, worker.turned, BLOCK_ROWS)
+            scores.block.values = worker.turned + x_strip.start * BLOCK_ROWS
+        cdef const double* x_terms = &self.few_terms[x_strip.start if self.few_in_x else 0]
         cdef const double* y_terms = &worker.terms[0]
         cdef Finish finish = self.finish
         if not self.few_in_x:
@@ -81,36 +79,6 @@ cdef inline double as_term(Metric metric, double size, bint is_zero) noexcept no
     if metric.form == UNIT and not is_zero:
         return 1 / sqrt(size) if needs_no_scaling(size) else NAN
     return size
-
-
-cdef inline Sums sum_row(
-    Step step, const RowView* view, Py_ssize_t row, const double* other
-) noexcept nogil:
-    cdef Span entries = stored_entries(view, row)
-    cdef bint multiplies = step != ABSOLUTE_DIFFERENCE
-    cdef Py_ssize_t start, stop = entries.start + entries.count
-    cdef Sums part, sums = Sums(0 if entries.count <= RUN * RUN else NAN, 0)
-    cdef Span run
-    for start from entries.start <= start < stop by RUN:
-        run = Span(start, min(<Py_ssize_t>RUN, stop - start))
-        if view.long_indices:
-            part = sum_entries(multiplies, view, <const int64_t*>view.columns, run, other)
-        else:
-            part = sum_entries(multiplies, view, <const int32_t*>view.columns, run, other)
-        sums = Sums(sums.shared + part.shared, sums.size + part.size)
-    return sums
-
-
-cdef inline Sums sum_entries(
-    bint multiplies, const RowView* view, const Column* columns, Span entries, const double* other
-) noexcept nogil:
-    cdef double x, y, shared = 0, size = 0
-    cdef Py_ssize_t k
-    for k in range(entries.start, entries.start + entries.count):
-        x, y = other[columns[k]], get(view.values, k, view.dtype)
-        shared += x * y if multiplies else fabs(x) + fabs(y) - fabs(x - y)
-        size += y * y if multiplies else fabs(y)
-    return Sums(shared, size)
 
 
 cdef bint suits_sparse_rowwise(Metric metric, Rows few, Rows many, double most_expanded) noexcept:
@@ -142,8 +110,9 @@ cdef bint have_many_sharers(Metric metric, Rows x, Rows y, double k) except -1:
     return True
 
 
-cdef double sparse_rowwise_pair_cost(Rows many) noexcept:
-    return 8 + 0.7 * many.mean_entries()
+cdef double sparse_rowwise_pair_cost(Rows few, Rows many) except -1:
+    cdef double per_entry = 0.8 / max(few.view.n_rows, 1) + 1.0 / float_kernels(False).n_lanes
+    return 2 + per_entry * (many.mean_entries() + 8)
 
 
 cdef Blocks sparse_rowwise_blocks(Metric metric, Rows x, Rows y, bint few_in_x):
@@ -154,20 +123,23 @@ cdef Blocks sparse_rowwise_blocks(Metric metric, Rows x, Rows y, bint few_in_x):
     cdef Terms terms = Terms(PRODUCT if multiplies else ABSOLUTE_DIFFERENCE, 1, NULL)
     self.bind(metric, x, y)
     cdef const double* zeros = NULL if multiplies else <double*>self.arena.zeros(8 * width)
-    cdef const double* row
+    cdef double* row
     cdef double size
     self.many, self.few_in_x, self.kernels = y if few_in_x else x, few_in_x, float_kernels(False)
-    self.finish = overlap_finish(metric, x, y, 2 * RUN)
-    self.expanded = <double*>self.arena.take(n_few * width * sizeof(double))
-    self.kernels.gather(&few.view, Span(0, n_few), Span(0, width), self.expanded, width)
+    self.finish = overlap_finish(metric, x, y, 2 * ENTRY_RUN)
+    self.expanded = Block(self.arena.take(8 * n_few * width), n_few, width, n_few)
+    row = <double*>(self.arena.take(8 * width) if n_few > 1 else self.expanded.values)
+    if n_few > 1:
+        self.kernels.gather_columns(
+            &few.view, Span(0, n_few), Span(0, width), self.expanded.values, n_few
+        )
     for i in range(n_few):
-        row = self.expanded + i * width
+        self.kernels.gather(&few.view, Span(i, 1), Span(0, width), row, 0)
         size = self.kernels.reduce(&terms, row, zeros or row, width, True)
         self.few_terms[i] = as_term(metric, size, size == 0 and few.least > 1e-150)
-    self.pair_cost = sparse_rowwise_pair_cost(self.many)
+    self.pair_cost = sparse_rowwise_pair_cost(few, self.many)
     if few_in_x:
         self.x_block, self.x_strip, self.y_block = n_few, n_few, BLOCK_ROWS
     else:
-        self.x_block, self.x_strip = 1024, MOST_FEW * BLOCK_ROWS // MAX_PANEL_ROWS
-        self.y_block = MAX_PANEL_ROWS
+        self.x_block, self.x_strip, self.y_block = 1024, BLOCK_ROWS, MAX_PANEL_ROWS
     return self

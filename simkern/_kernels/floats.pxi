@@ -17,6 +17,7 @@ include "stretch.pxi"
 include "finish.pxi"
 include "sift.pxi"
 include "overlap.pxi"
+include "expanded.pxi"
 
 cdef FloatKernels kernels = FloatKernels(
     dtype=FLOAT32 if sizeof(real) == 4 else FLOAT64,
@@ -37,6 +38,7 @@ cdef FloatKernels kernels = FloatKernels(
     merge=merge,
     overlap_dense=overlap_dense,
     overlap=overlap,
+    overlap_expanded=overlap_expanded,
     reduce=reduce,
     reduce_stored=reduce_stored,
     reduce_rows=reduce_rows,

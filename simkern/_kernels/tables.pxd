@@ -245,6 +245,7 @@ cdef enum:
     FIXED_POINT_LENGTH = 0x7fff0000  # the longest row that `fix_point` takes, in the 1-norm
     MOST_WORDS = 1 << 14  # in a row that `screen` reads, so that its byte products fit 31 bits
     SUM_CHUNK = 64  # a tile adds this many terms in a register before it adds them to the sum
+    ENTRY_RUN = 512  # the same, for the entries of a sparse row
     MOST_ORDERED_COLUMNS = 8  # up to which `reduce` adds columns in their order
     PICKS_AHEAD = 4  # `reduce_rows` sums up to this many rows together, and fetches as many
     STRETCH_ROWS = 4  # of y in a Stretch
@@ -298,6 +299,9 @@ cdef struct FloatKernels:
     void (*overlap_dense)(const Terms*, const SharedColumns*, const Block* sums) noexcept nogil
     Py_ssize_t (*overlap)(
         const Terms*, const SharedColumns*, const Sieve*, void* sums, Span* rest, Picked*
+    ) noexcept nogil
+    void (*overlap_expanded)(
+        Step, const RowView* many, Py_ssize_t start, const Block* few, const Block* sums, double*
     ) noexcept nogil
     double (*reduce)(const Terms*, const void* x, const void* y, Py_ssize_t n, bint) noexcept nogil
     double (*reduce_stored)(
