@@ -5,6 +5,7 @@ from scipy import sparse
 
 from simkern import knn, paired_distances, radius_neighbors
 from simkern._engine.corpus import Corpus
+from simkern._engine.graph import nearest_among_themselves
 from simkern._engine.radius import within
 from simkern._engine.search import nearest
 from simkern._metrics import as_metric
@@ -374,17 +375,25 @@ def test_ties_between_whole_numbers(rng, each_isa, metric, method):
 @over_metrics("euclidean", "sqeuclidean", "cosine", "manhattan")
 @over("name", ["gaussian", "outlier_rows", "heavy_tails", "lattice", "tight_clusters", "on_a_line"])
 def test_tiles_that_serve_rows_and_columns(rng, metric, name):
+    """Where the bytes tell too few rows apart, it may give up."""
     X, _ = hostile(name, rng, 6200, 0, 128)
     X[::97], X[5::501] = X[1], 0
-    some = np.arange(0, len(X), 7)
-    distances, positions = knn(X[some], X, k=4, **metric)
-    others = np.argsort(positions == some[:, None], axis=1, kind="stable")[:, :3]
+    some, k = np.arange(0, len(X), 7), [3, 20][len(name) % 2]
+    distances, positions = knn(X[some], X, k=k + 1, **metric)
+    others = np.argsort(positions == some[:, None], axis=1, kind="stable")[:, :k]
     expected = [np.take_along_axis(part, others, 1) for part in (distances, positions)]
-    found = knn(X, k=3, n_threads=1 + len(name) % 3, **metric)
+    corpus = Corpus(as_metric(metric["metric"], None, None, 128), as_row_pair(X, None, None)[0])
+    corpus.method = "bytes"
+    options = {"n_threads": 1 + len(name) % 3, "progress": False}
+    found = nearest_among_themselves(corpus, k, include_self=False, **options)
+    if found is None:
+        assert name not in ("gaussian", "lattice")
+        found = knn(X, k=k, **metric)
     assert_identical([part[some] for part in found], expected)
-    with_self = knn(X, k=4, include_self=True, **metric)
+    with_self = nearest_among_themselves(corpus, k + 1, include_self=True, **options)
+    with_self = with_self or knn(X, k=k + 1, include_self=True, **metric)
     assert_identical([part[:, 1:] for part in with_self], found)
-    assert_identical(with_self.indices[:, 0], np.arange(len(X)))
+    assert_identical(with_self[1][:, 0], np.arange(len(X)))
 
 
 @over_metrics("euclidean", "cosine", "negative_dot")

@@ -53,6 +53,16 @@ def test_rows_of_any_length(rng, metric, index_dtype):
     assert_identical(knn(many[6:8], many, k=9, **metric), knn(rows[6:8], rows, k=9, **metric))
 
 
+@over_metrics("cosine", "negative_dot")
+@over("name", list(HOSTILE))
+@over("dtype", ["float32", "float64"])
+def test_sparse_queries_look_up_their_columns_in_dense_rows(rng, metric, name, dtype):
+    X, Y = hostile(name, rng, 60, 150, 700, dtype)
+    X = thinned(rng, X)
+    X[0], Y[0], Y[1] = 0, 0, X[1]
+    assert_identical(knn(sparse.csr_array(X), Y, k=2, **metric), knn(X, Y, k=2, **metric))
+
+
 @over_metrics(*SUMMED)
 @over("width", [200, 1000])
 def test_paired_sparse_rows_do_not_depend_on_the_others(rng, metric, width):

@@ -153,7 +153,7 @@ def nearest_among_themselves(
     job.block_rows = round_up(ceil_div(n, job.n_blocks), MAX_PANEL_ROWS)
     # Settling after every game scores a row's neighbours several times over.
     if not job.screen.can_mirror or job.block_rows < LEAST_BLOCK_ROWS or (
-        n * job.screen.pair_cost < 38 * k * scorer.pair_cost
+        n * job.screen.pair_cost < 38 * k * scorer.pair_cost and corpus.method is None
     ):
         return None
 
