@@ -3,10 +3,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-# cython-lint looks for pycodestyle on the path, and .ci/test-arm for Python.
-lint test-arm: export PATH := $(CURDIR)/$(BIN):$(PATH)
+# cython-lint looks for pycodestyle on the path, and the cross-compiling scripts for Python.
+lint test-arm test-wine: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-arm sanitize fuzz bench bench-avx2 reference lint build clean
+.PHONY: demo test test-arm test-wine sanitize fuzz bench bench-avx2 reference lint build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -36,6 +36,10 @@ bench-avx2: build .venv/bench.group
 test-arm: .venv/build.group
 	.ci/test-arm $(ARGS)
 
+# For Windows; likewise.
+test-wine: .venv/build.group
+	.ci/test-wine $(ARGS)
+
 lint: .venv/simkern.installed .venv/lint.group
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -48,7 +52,7 @@ build: .venv/simkern.installed
 
 clean:
 	rm -rf .venv build dist simkern.egg-info
-	find simkern -name '*.so' -delete
+	find simkern \( -name '*.so' -o -name '*.pyd' \) -delete
 
 .venv/simkern.installed: .venv/build.group
 	@echo "Compiling simkern, which takes a few minutes the first time"

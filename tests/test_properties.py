@@ -111,3 +111,17 @@ def test_batching_changes_no_bit_of_a_search(rng, name, n_columns):
     for batch in (slice(0, 1), slice(1, 4), slice(4, 40)):
         part = knn(X[batch], Y, k=7, metric=name)
         assert_identical(part, (whole.distances[batch], whole.indices[batch]))
+
+
+@over("case", {"float32": (1e-8, 1e-40), "float64": (1e-17, 1e-310)})
+@over("form", {"dense": np.asarray, "sparse": sparse.csr_array})
+@over("n_rows", [5, 70])
+def test_a_tiny_value_changes_no_other_product_that_cancels(each_isa, case, form, n_rows):
+    lost, tiny = case
+    dtype = np.float32 if tiny > 1e-45 else np.float64
+    X, Y = np.zeros((2, 900), dtype), np.zeros((n_rows, 900), dtype)
+    X[0, :3], X[1, 0], Y[:, :3] = (1, lost, -1), tiny, 1
+    for _ in each_isa():
+        found = pairwise_kernels(form(X), form(Y))
+        assert_identical(found[:1], pairwise_kernels(form(X[:1]), form(Y)))
+        assert (found[1] == X[1, 0]).all()

@@ -53,6 +53,14 @@ def test_rows_of_any_length(rng, metric, index_dtype):
     assert_identical(knn(many[6:8], many, k=9, **metric), knn(rows[6:8], rows, k=9, **metric))
 
 
+def test_a_row_whose_length_overflows_is_found(each_isa):
+    X, Y = np.zeros((40, 1000)), np.zeros((2, 1000))
+    X[:, :3], Y[0, :3], Y[1, 0] = 1, (1e200, -1e200, 1e180), 1
+    for _ in each_isa():
+        found = knn(sparse.csr_array(X), sparse.csr_array(Y), k=1, metric="negative_dot")
+        assert (found.distances == -1e180).all()
+
+
 @over_metrics("cosine", "negative_dot")
 @over("name", list(HOSTILE))
 @over("dtype", ["float32", "float64"])

@@ -1,5 +1,5 @@
 from libc.float cimport DBL_MIN
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 
 from simkern._engine.blocks cimport Blocks
 from simkern._engine.screen cimport Screen
@@ -24,8 +24,9 @@ cdef inline double error_of_products(
 
 
 cdef inline double longest(const double* lengths, Py_ssize_t n) noexcept nogil:
+    """A compensated sum that overflows is NaN."""
     cdef double most = 0
     cdef Py_ssize_t i
     for i in range(n):
-        most = max(most, lengths[i])
+        most = max(most, lengths[i] if lengths[i] == lengths[i] else INFINITY)
     return most

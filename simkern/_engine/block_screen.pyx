@@ -118,11 +118,11 @@ cdef class ChordScreen(BlockScreen):
         return self.blur * (sqrt(2 * max(distance, 0)) + self.blur) * (1 + self.errors.relative)
 
     cdef Sieve aim(self, void* query, double limit, bint ties) noexcept nogil:
-        limit += self.blurring(limit + self.errors.absolute)
+        limit += self.blurring(limit + (<double*>query)[0])
         return BlockScreen.aim(self, query, limit, ties)
 
     cdef void bound(self, void* query, double value, Candidate* candidate) noexcept nogil:
-        cdef double error = self.errors.absolute + self.blurring(value)
+        cdef double error = (<double*>query)[0] + self.blurring(value)
         BlockScreen.bound(self, &error, value, candidate)
 
 

@@ -32,6 +32,7 @@ cdef class Blocks:
     cdef Py_ssize_t y_block
     cdef bint takes_any_rows  # of Y, up to `y_block`, rather than only whole blocks
     cdef bint keeps_in_bounds  # whether it writes no further than a row's end, even within a panel
+    cdef bint sums_every_pair  # so that only a sum out of range makes a suspect of a dot product
     cdef bint triangle  # whether results below the diagonal may be anything
     cdef const double* covered  # NaN for each row of X that these blocks leave out; NULL if none
     cdef double pair_cost  # roughly, in nanoseconds

@@ -148,7 +148,7 @@ cdef class Corpus(Holdings):
         return last[1]
 
     cdef Screen plain_screen(self, Rows x, bint single, n_threads):
-        """Products in float32 cannot tell nearly parallel rows apart, and fall back on float64."""
+        """Products in float32 cannot tell nearly parallel rows apart, and so have a fallback."""
         single &= screens_in_float32(self.metric)
         if not suits_rowwise(self.metric, x, self.rows):
             confirm(self.rows, n_threads)

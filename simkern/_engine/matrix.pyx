@@ -1,7 +1,7 @@
 """The sinks that write matrices: rectangular, symmetric and condensed."""
 
 cimport numpy as cnp
-from libc.math cimport isnan
+from libc.math cimport INFINITY, fabs, isnan
 
 from simkern._engine.blocks cimport RECTANGLE, TRIANGLE, Blocks, Scores
 from simkern._engine.dispatch cimport float_kernels
@@ -47,6 +47,7 @@ cdef class Matrix(Job):
     cdef bint triangle
     cdef bint condensed
     cdef bint zero_diagonal
+    cdef double least_cancelled
     cdef const FloatKernels* target
     cdef char* out
     cdef Py_ssize_t row_stride  # in elements
@@ -138,12 +139,15 @@ cdef class Matrix(Job):
         block.values = <char*>block.values + first * block.stride * self.blocks.kernels.itemsize
         cdef const double* covered = self.blocks.covered
         cdef Suspects suspects
+        cdef double distance
         cdef Py_ssize_t i, j
         find_suspects(&suspects, &block, self.blocks.kernels)
         while next_suspect(&suspects):
             i, j = x_start + first + suspects.i, y_start + suspects.j
             if (j >= i or not self.triangle) and not (covered and isnan(covered[i])):
-                settle_suspect(&suspects, self.blocks.scorer.score(worker.desk, i, j))
+                distance = self.blocks.scorer.score(worker.desk, i, j)
+                # Beside other rows of X such a pair would be no suspect, and would keep its 0.
+                settle_suspect(&suspects, 0 if fabs(distance) > self.least_cancelled else distance)
 
     cdef Destination destination(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t size = self.target.itemsize, stride = self.row_stride * size
@@ -273,6 +277,9 @@ cdef class Matrix(Job):
     cdef int allocate(self) except -1:
         cdef Blocks blocks = self.blocks
         cdef int worker
+        self.least_cancelled = blocks.metric.least_cancelled(
+            blocks.x, blocks.y, blocks.kernels.dtype == FLOAT32
+        ) if blocks.sums_every_pair else INFINITY
         blocks.triangle = self.triangle
         blocks.allocate(self.n_workers)
         cdef Py_ssize_t n_pairs = blocks.x_strip * blocks.y_block

@@ -75,6 +75,7 @@ cdef class Metric:
     cdef const double* root_weights(self) noexcept
     cdef double total_tolerance(self, bint single) noexcept nogil
     cdef double underflow_floor(self, Rows x, Rows y, bint single) noexcept
+    cdef double least_cancelled(self, Rows x, Rows y, bint single) noexcept
     cdef bint suits_float32(self, Rows x, Rows y) noexcept
     cdef bint may_overflow(self, Rows x, Rows y, bint single) noexcept
     cdef bint stays_in_range(self, Rows x, Rows y) noexcept

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.float cimport DBL_MIN, FLT_MIN
-from libc.math cimport log2, pow
+from libc.math cimport INFINITY, log2, pow
 
 from simkern._kernels.tables cimport *
 
@@ -74,12 +74,18 @@ cdef class Metric:
         cdef double smallest_normal = FLT_MIN if single else DBL_MIN
         # Two different numbers are at least a rounding error of the smaller apart.
         cdef double least_difference = min(x.least, y.least) * roundoff(single)
-        cdef double least_term = (
-            x.least * y.least if self.terms.step == PRODUCT else pow(least_difference, self.terms.p)
-        )
+        cdef double least_term = pow(least_difference, self.terms.p)
+        if self.terms.step == PRODUCT:  # with room, so that only a sum of 0 could be near the floor
+            least_term = x.least * y.least * roundoff(single) ** 2 / (4 * self.n_columns + 1)
         if least_term * min(self.least_weight, 1) >= smallest_normal:
             return 0
         return smallest_normal * self.n_columns * max(self.most_weight, 1)
+
+    cdef double least_cancelled(self, Rows x, Rows y, bint single) noexcept:
+        """A dot product beyond this can be a suspect only since its rounded terms cancelled."""
+        if not self.is_dot() or self.may_overflow(x, y, single):
+            return INFINITY
+        return 3 * self.underflow_floor(x, y, single) or INFINITY
 
     cdef bint suits_float32(self, Rows x, Rows y) noexcept:
         """Whether float32 holds these rows exactly, and their typical sums comfortably."""

@@ -167,7 +167,7 @@ cdef Blocks overlap_blocks(Metric metric, Rows x, Rows y, n_threads):
     # Blocks decide which columns are dense, and so the roundings: threads must not change them.
     block_rows = even_block_rows(y, BLOCK_ROWS, MAX_PANEL_ROWS, 4)
     overlaps.postings.build_in(metric, y, False, block_rows, n_threads)
-    overlaps.kernels = overlaps.postings.kernels
+    overlaps.kernels, overlaps.sums_every_pair = overlaps.postings.kernels, True
     overlaps.finish = overlap_finish(metric, x, y, min(y.longest_row + 1, <Py_ssize_t>ENTRY_RUN))
     overlaps.terms = shared_terms(metric, &overlaps.finish.scale)
     overlaps.x_block = clamp(<Py_ssize_t>((1 << 16) / (x.mean_entries() + 1)), 1, 1024)

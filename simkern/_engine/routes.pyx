@@ -1,7 +1,7 @@
 """Picks the driver for a matrix. Except in a search, the number of rows in X decides only between
 drivers that give the same bits, so that a result does not depend on how X is batched."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport sqrt
 
 from simkern._engine.batch_blocks cimport batch_blocks, prefers_batches
 from simkern._engine.bit_rows cimport bit_row_blocks, suits_bit_rows
@@ -17,7 +17,7 @@ from simkern._engine.turned_tiles cimport MOST_TURNED_ROWS, turned_tiles
 from simkern._kernels.tables cimport LARGEST_DIFFERENCE, MAX_PANEL_ROWS, POWER, REAL_POWER
 
 cdef enum:
-    MOST_EXPANDED = 3 << 18  # values of a small sparse Y, for which even a single row of X may pay
+    MOST_EXPANDED = 3 << 18  # values of a small Y, for which even a single row of X may pay
 
 
 cdef bint is_narrow(Metric metric, Rows x, Rows y) noexcept:
@@ -69,7 +69,7 @@ cdef Blocks choose_blocks(Metric metric, Rows x, Rows y, bint single, Purpose pu
     elif purpose == SEARCH and prefers_sparse_rowwise(metric, x, y):
         blocks = sparse_rowwise_blocks(metric, x, y, True)
     elif prefers_postings(metric, x, y) and suits_sparse_rowwise(
-        metric, y, x, MOST_EXPANDED if y.view.offsets else INFINITY
+        metric, y, x, max(<Py_ssize_t>MOST_EXPANDED, <Py_ssize_t>y.values.nbytes // 4)
     ):
         blocks = sparse_rowwise_blocks(metric, x, y, False)
     elif prefers_postings(metric, x, y):

@@ -135,7 +135,7 @@ def ready_rows(data, n_threads, bint presume):
 cdef enum:
     SURVEY_PIECE = 2048  # values converted at a time
     SURVEY_TASK = 1 << 16
-    MOST_SURVEYED = 1 << 18  # values of Y, before a search; few_rows.pyx takes no more than these
+    MOST_SURVEYED = 1 << 18  # values, that are never presumed; few_rows.pyx takes no more of Y
 
 
 cdef void survey_values(

@@ -128,7 +128,7 @@ cdef class Scorer:
         if self.reads_in_place:
             total = score_in_place(self, desk, j)
         elif self.multiplies_in_place and (self.y.lengths or self.metric.is_dot()):
-            total = score_sparse_in_place(self, desk, j)
+            total = score_entries_in_place(self, desk, j)
         if total == total:
             return total
         self.y.load(j, &desk.y)
@@ -282,7 +282,7 @@ cdef inline double finish_in_place(
     return self.metric.distance(total) if is_in_range(self, total) else NAN
 
 
-cdef inline double score_sparse_in_place(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
+cdef inline double score_entries_in_place(Scorer self, Desk* desk, Py_ssize_t j) noexcept nogil:
     """The same for products with a listed x."""
     cdef const RowView* y = &self.y.rows.view
     cdef Span row = stored_entries(y, j) if y.offsets else Span(0, 0)

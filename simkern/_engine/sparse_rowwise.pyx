@@ -126,6 +126,7 @@ cdef Blocks sparse_rowwise_blocks(Metric metric, Rows x, Rows y, bint few_in_x):
     cdef double* row
     cdef double size
     self.many, self.few_in_x, self.kernels = y if few_in_x else x, few_in_x, float_kernels(False)
+    self.sums_every_pair = self.many.longest_row <= ENTRY_RUN * ENTRY_RUN
     self.finish = overlap_finish(metric, x, y, 2 * ENTRY_RUN)
     self.expanded = Block(self.arena.take(8 * n_few * width), n_few, width, n_few)
     row = <double*>(self.arena.take(8 * width) if n_few > 1 else self.expanded.values)

@@ -144,7 +144,8 @@ cdef bint is_exact_in_float32(Rows rows) noexcept:
 cdef Tiles new_tiles(Metric metric, Rows x, Rows y):
     cdef Tiles tiles = Tiles.__new__(Tiles)
     tiles.bind(metric, x, y)
-    tiles.terms, tiles.finish, tiles.takes_any_rows = metric.terms, metric.finish, True
+    tiles.terms, tiles.finish = metric.terms, metric.finish
+    tiles.takes_any_rows = tiles.sums_every_pair = True
     return tiles
 
 

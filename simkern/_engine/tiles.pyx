@@ -128,9 +128,10 @@ cdef class Tiles(Blocks):
                 side, side.packing.lengths if words is None else words.lengths + rows.start,
                 self.kernels.dtype, words is not None or min(self.x.least, self.y.least) > 1e-150,
             )
-        for i in range(rows.count if self.has_chords else 0):
-            put(side.terms, i, 0.5 * (side.packing.affines[i].scale == 0), self.kernels.dtype)
-        if self.has_terms and not self.has_chords:
+        if self.has_chords:
+            for i in range(rows.count):
+                put(side.terms, i, 0.5 * (side.packing.affines[i].scale == 0), self.kernels.dtype)
+        elif self.has_terms:
             convert_block(&terms, FLOAT64, side.terms, 0, self.kernels)
 
     cdef bint subtract_close_pairs(

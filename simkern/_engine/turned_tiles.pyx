@@ -41,6 +41,7 @@ cdef Blocks turned_tiles(Blocks blocks):
     cdef TurnedTiles self = TurnedTiles.__new__(TurnedTiles)
     self.metric, self.x, self.y, self.tiles = tiles.metric, tiles.x, tiles.y, tiles
     self.scorer, self.arena, self.kernels = tiles.scorer, tiles.arena, tiles.kernels
+    self.sums_every_pair = True
     tiles.x, tiles.x_packer, tiles.x_words, tiles.y, tiles.y_packer, tiles.y_words = (
         tiles.y, tiles.y_packer, tiles.y_words, tiles.x, tiles.x_packer, tiles.x_words
     )
