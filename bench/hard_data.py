@@ -30,6 +30,7 @@ def _half_zeros(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rows * ((rng.random(len(rows)) < 0.5) | (np.arange(len(rows)) < N_QUERIES))[:, None]
 
 
+UNLIKE = _source("queries unlike the data", _unlike_queries)
 SOURCES = [
     _source("offset 10,000", lambda rows, rng: rows + 10_000),
     _source("magnitude 1e30", lambda rows, rng: rows * 1e30),
@@ -42,7 +43,7 @@ SOURCES = [
     _source("masses of duplicates", lambda rows, rng: rows[rng.integers(20, size=len(rows))]),
     _source("half the rows zeros", _half_zeros),
     _source("farthest first", _farthest_first),
-    _source("queries unlike the data", _unlike_queries),
+    UNLIKE,
 ]
 # Those whose rows are also nearly parallel, which no product in float32 tells apart.
 PARALLEL = [

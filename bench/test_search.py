@@ -69,6 +69,7 @@ KNN_CASES = [
         "Hard data", 1, 2,
         *(("euclidean", source, F32, hard_data.N_QUERIES, 40_000) for source in hard_data.SOURCES),
         *(("cosine", source, F32, hard_data.N_QUERIES, 40_000) for source in hard_data.PARALLEL),
+        ("manhattan", hard_data.UNLIKE, F32, hard_data.N_QUERIES, 40_000),
         k=10,
     ),
 ]  # fmt: skip

@@ -131,6 +131,15 @@ def test_roundings_that_all_fall_one_way(rng, each_isa, metric, n_queries):
     check_bounds(rng.uniform(20, 21, (n_queries, 200)), Y, metric, "bytes", each_isa)
 
 
+@over_metrics("euclidean", "cosine", "correlation", "negative_dot")
+@over("width", [32, 33, 47, 64, 1030])
+def test_bytes_of_mixed_columns(rng, each_isa, metric, width):
+    """Rows with a few large values are rotated. Those with a single one then round without loss."""
+    rows = np.eye(width)[rng.integers(width, size=400)] * rng.integers(-3, 4, (400, 1))
+    rows[::3] += rng.standard_t(2, (134, width)) * np.geomspace(1e-9, 0.1, 134)[:, None]
+    check_bounds(rows[:13].astype(np.float32), rows[13:], metric, "bytes", each_isa)
+
+
 @over("reach", [1.01, 3, 1e3, 1e9, 1e15])
 @over("dtype", ["float32", "float64"])
 @over("weighted", [False, True])
@@ -292,14 +301,15 @@ def test_chords(rng, each_isa, metric, name, method):
 
 @over_metrics("cosine", "correlation")
 @over("spread", [1e-3, 1e-6, 1e-9])
-def test_bundles_of_nearly_parallel_rows(rng, metric, spread):
-    """The search falls back once, twice, and then in vain."""
+@over("n_queries", [150, 900])
+def test_bundles_of_nearly_parallel_rows(rng, metric, spread, n_queries):
+    """The search falls back once, twice, and then in vain. With many queries it starts again."""
     X, Y = (
         rng.choice([-1, 1], (n, 1)) * (np.arange(40) + spread * rng.normal(0, 20, (n, 40)))
-        for n in (150, 9000)
+        for n in (n_queries, 9000)
     )
-    ranking = knn(X, Y, k=len(Y), **metric)
-    assert_identical(knn(X, Y, k=4, **metric), [part[:, :4] for part in ranking])
+    found, ranking = knn(X, Y, k=4, **metric), knn(X[::6], Y, k=len(Y), **metric)
+    assert_identical([part[::6] for part in found], [part[:, :4] for part in ranking])
 
 
 @over_metrics("euclidean", "negative_dot", "chebyshev")

@@ -1,7 +1,7 @@
 """The bounds that rows rounded to bytes give: Euclidean and angular, dot product, Manhattan.
 
 In the derivations x and y are rows in the frame of the codes, x̂ and ŷ their rounded forms, s a
-scale and e a bound on what rounding lost. P is the codes' precision, at least 96 float32
+scale and e a bound on what rounding lost. P is the codes' precision, at least 112 float32
 roundings: it covers the error of every stored length and the four roundings of the sieve.
 """
 

@@ -2,11 +2,12 @@
 
 Rows are rounded in a *frame*: less a centre and times a gain, both from a sample, so that typical
 rows have a length near 1 wherever the data lie. For Manhattan the gain sets one grid for all.
-Column weights are part of the frame, so the screens never see them.
+Column weights are part of the frame, so the screens never see them. Nor do they see the rotation
+that rows with a few large values are given.
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, NAN, hypot, rint, sqrt
+from libc.math cimport INFINITY, NAN, fabs, hypot, log, rint, sqrt
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
@@ -46,6 +47,23 @@ cdef double fit_grid(Sample sample, const double* weights, double* centre) noexc
             centre[k] = rint(centre[k] + 0.25)
         return 1
     return <float>(255 / widest) if 1e-30 < widest < 1e30 else power_of_two_below(255 / widest)
+
+
+cdef bint has_peaks(Sample sample, const double* stretches) noexcept:
+    """Whether a row's largest value, which sets its scale and so its error, is well beyond that of
+    a normal row. Mixed columns are about normal."""
+    cdef Py_ssize_t i, k, width = sample.n_columns
+    cdef double peak, total = 0
+    if width < 2 * MIXED_COLUMNS:
+        return False
+    for i in range(sample.n_rows):
+        peak = 0
+        for k in range(width):
+            peak = max(peak, (stretches[k] if stretches else 1) * fabs(
+                sample.rows[i * sample.stride + k] - sample.centre[k]
+            ))
+        total += peak / sqrt((sample.squared_radii[i] or 1) / width)
+    return total > 1.12 * sample.n_rows * (sqrt(2 * log(2.0 * width)) - 0.5)
 
 
 cdef void choose_frame(Codes codes, Rows y, Sample sample) except *:
@@ -160,8 +178,8 @@ cdef inline void record(
 cdef Codes new_codes(Metric metric, Rows y, Sample sample, Py_ssize_t width):
     cdef Codes codes = Codes.__new__(Codes)
     codes.metric = metric
-    # The kernel's sums, and 32 roundings.
-    codes.precision = (48 + metric.n_columns / 128.0) * FLT_EPSILON
+    # The kernel's sums, and 48 roundings.
+    codes.precision = (56 + metric.n_columns / 128.0) * FLT_EPSILON
     codes.allocate(y.view.n_rows, ceil_div(width, 4), MAX_PANEL_ROWS)
     choose_frame(codes, y, sample)
     codes.errors = codes.new_column(y.view.n_rows)
@@ -200,6 +218,8 @@ cdef Codes build_codes(Metric metric, Rows y, Projection projection, n_threads):
     codes.basis = choose_basis(metric, y, sample, projection, n_threads)
     if codes.basis is not None:
         codes.projected = new_codes(metric, y, sample, codes.basis.words.n_rows)
+    elif not manhattan:
+        codes.mixed = has_peaks(sample, codes.frame.stretches)
 
     job.codes, job.encoder = codes, make_encoder(codes, y, False)
     job.n_workers = count_workers(n_threads, n_rows * (10 + 0.4 * width))

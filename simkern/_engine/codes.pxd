@@ -37,6 +37,7 @@ cdef class Codes(Panels):
     cdef Metric metric
     cdef Frame frame
     cdef bint narrow  # whether the frame can be applied in float32
+    cdef bint mixed  # whether rows are rotated besides, which changes no length or product
     cdef double typical_length
     cdef double precision
     cdef double blur  # how far that, or normalising, may move a row

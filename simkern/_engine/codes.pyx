@@ -92,7 +92,7 @@ cdef class Encoder:
         cdef Py_ssize_t width = self.codes.basis.words.n_rows
         cdef Block products = Block(state.products, MAX_PANEL_ROWS, width, n)
         cdef Terms terms = Terms(BYTE_PRODUCTS, 1, NULL)
-        cdef Grid grid = Grid(self.origin, 1, self.grid.largest_code, False)
+        cdef Grid grid = Grid(self.origin, 1, self.grid.largest_code, False, False)
         cdef int bias = tile_bias(self.codes.kernels)
         cdef float scales[16]
         cdef float least_scales[16]
@@ -118,14 +118,16 @@ cdef class Encoder:
             rounded[i].error += error
 
     cdef Rounded describe(self, const Encoded* encoded, Py_ssize_t i) noexcept nogil:
-        """Each value of z was rounded up to three times on its way, and the loss once more."""
+        """Each value of z was rounded up to three times on its way, or eleven if it was mixed, and
+        the loss once more."""
         cdef double error, scale = encoded.scale[i], length = encoded.length[i]
         cdef double precision = self.codes.precision
         if self.grid.largest_code == 0:
             error = encoded.loss[i] * (1 + precision)
             error += 256 * FLT_EPSILON * self.codes.metric.n_columns
         else:
-            error = (1 + precision) * sqrt(encoded.loss[i]) + 2 * FLT_EPSILON * sqrt(length) + 1e-16
+            error = (1 + precision) * sqrt(encoded.loss[i]) + 1e-16
+            error += (2 + 4 * self.grid.mixes) * FLT_EPSILON * sqrt(length)
         if not error + length < 1e24:
             return WILD
         return Rounded(
@@ -155,7 +157,7 @@ cdef Encoder make_encoder(Codes codes, Rows rows, bint queries):
             <double*>encoder.packer.arena.zeros(metric.n_columns * sizeof(double)),
             power_of_two_below(1 / rows.most) if 1e-300 < rows.most else 1, NULL,
         )
-    encoder.grid, encoder.gain = Grid(centre, 1, 127, False), frame.gain
+    encoder.grid, encoder.gain = Grid(centre, 1, 127, False, codes.mixed), frame.gain
     if metric.is_angular():
         encoder.loader = make_loader(metric, rows, False)
     if codes.narrow and 1e-33 < frame.gain < 1e33:

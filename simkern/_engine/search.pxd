@@ -16,12 +16,18 @@ cdef class Search(Job):
     cdef PyObject* stages[3]  # that screen, and the fallback of each that has failed
     cdef int last_stage
     cdef list fallbacks
+    cdef Screen successor  # with which the search had better start again
     cdef cython.pymutex changing  # the stages, or what is known of copies
     cdef Rows first_copies  # of Y's rows, once they have been sought; or None
     cdef bint has_sought_copies
     cdef object failure  # what such a change raised
     cdef Corpus corpus
     cdef Scorer scorer
+    cdef Rows allowed  # flags, or None
+    cdef double radius
+    cdef bint self_search
+    cdef bint include_self
+    cdef object n_threads
     cdef Arena arena
     cdef list collector_list
     cdef PyObject** collectors
@@ -60,4 +66,5 @@ cdef class Search(Job):
         self, Corpus corpus, Rows x, Py_ssize_t k, double radius, bint self_search,
         bint include_self, Rows allowed, n_threads,
     ) except -1
-    cdef int divide(self, bint include_self, n_threads) except -1
+    cdef int start_with(self, Screen screen) except -1
+    cdef int divide(self) except -1

@@ -19,10 +19,12 @@ from simkern._engine.memory cimport Arena, ceil_div, clamp, round_up
 from simkern._engine.rows cimport Rows, span_of
 from simkern._engine.scorer cimport Desk, Scorer
 from simkern._engine.screen cimport Screen, listed_screen
-from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, Job, Status, count_workers
+from simkern._engine.tasks cimport OK, OUT_OF_MEMORY, REFUTED, Job, Status, count_workers
 from simkern._kernels.tables cimport Span
 
 import math
+
+from simkern._engine.tasks import UnmetConditions
 
 cnp.import_array()
 
@@ -51,10 +53,16 @@ cdef class Search(Job):
     cdef int run(self, bint progress=False) except -1:
         try:
             return Job.run(self, progress)
+        except UnmetConditions:
+            if self.successor is None:
+                raise
         except MemoryError:
             if self.failure is None:
                 raise
-        raise self.failure
+        if self.failure is not None:
+            raise self.failure
+        self.start_with(self.successor)
+        return self.run(progress)
 
     cdef void emit(self, Collector collector, Slot* slot, Py_ssize_t task) noexcept nogil:
         """Write out a concluded slot."""
@@ -140,15 +148,16 @@ cdef class Search(Job):
     ) noexcept nogil:
         """Scan with a screen until its doubts cost more than it saves, then with its fallback.
         Long before that, see whether they come from copies."""
-        if collector.stage < self.last_stage and self.fall_back(collector) != OK:
-            return OUT_OF_MEMORY
+        cdef Status status = self.fall_back(collector) if collector.stage < self.last_stage else OK
+        if status != OK:
+            return status
         cdef PyObject* screen = self.stages[collector.stage]
         cdef double allowed = self.doubts_allowed(<Screen>screen, step + 1), usual = INFINITY
         if collector.may_meet_copies:  # with a share of what looking for them would cost
             usual = 30 * self.k + 0.02 * step * self.chunk_rows
             usual += 0.25 * self.n_y / self.corpus.n_queries
         collector.doubts_allowed = min(allowed, usual) if step == 0 else INFINITY
-        cdef Status status = (<Screen>screen).scan(worker, queries, rows, collector)
+        status = (<Screen>screen).scan(worker, queries, rows, collector)
         if status != OK:
             return status
         if collector.may_meet_copies and (
@@ -163,7 +172,8 @@ cdef class Search(Job):
         return self.scan(collector, worker, queries, rows, step)
 
     cdef Status fall_back(self, Collector collector) noexcept with gil:
-        """Move on to the last stage, after making another if the collector is there already."""
+        """Move on to the last stage, after making another if the collector is there already.
+        It takes over the blocks of queries, unless they are many, small and hardly begun."""
         cdef Screen fallback
         try:
             with self.changing:
@@ -171,6 +181,11 @@ cdef class Search(Job):
                     fallback = self.corpus.fallback(
                         self.scorer.x.rows, (<Screen>self.stages[self.last_stage]).method
                     )
+                    if self.k and self.next_task <= self.n_workers < self.n_tasks // 2 and (
+                        self.n_parts == 1 and fallback.x_block > 2 * self.screen.x_block
+                    ):
+                        self.successor = fallback
+                        return REFUTED
                     fallback.x_block = self.screen.x_block
                     fallback.allocate(self.n_workers)
                     self.fallbacks.append(fallback)
@@ -221,43 +236,50 @@ cdef class Search(Job):
         self, Corpus corpus, Rows x, Py_ssize_t k, double radius, bint self_search,
         bint include_self, Rows allowed, n_threads,
     ) except -1:
-        cdef Collector collector
         cdef double n_found = k
-        cdef int worker
+        cdef Screen screen
         self.n_x, self.n_y = x.view.n_rows, corpus.rows.view.n_rows
         self.k = min(k, self.n_y)
         self.scorer, self.arena = corpus.scorer(x), Arena.__new__(Arena)
+        self.radius, self.self_search, self.include_self = radius, self_search, include_self
+        self.n_threads = n_threads
         if allowed is not None and allowed.view.offsets:
-            self.screen = listed_screen(allowed, self.scorer.pair_cost)
-            allowed = None
+            screen = listed_screen(allowed, self.scorer.pair_cost)
         else:
             n_found = self.k or estimate_found(self.scorer, radius)
-            self.corpus = corpus
-            self.screen = corpus.screen(self.scorer, n_found, allowed is None, n_threads)
-        self.stages[0], self.fallbacks = <PyObject*>self.screen, []
+            self.corpus, self.allowed = corpus, allowed
+            screen = corpus.screen(self.scorer, n_found, allowed is None, n_threads)
         self.n_found = min(n_found, self.n_y)
-        self.divide(include_self, n_threads)
+        return self.start_with(screen)
+
+    cdef int start_with(self, Screen screen) except -1:
+        cdef Collector collector
+        cdef int worker
+        self.screen, self.successor, self.fallbacks = screen, None, []
+        self.stages[0], self.last_stage, self.lead = <PyObject*>screen, 0, 0
+        self.divide()
         self.screen.allocate(self.n_workers)
 
         self.collector_list = []
         self.collectors = <PyObject**>self.arena.take(self.n_workers * sizeof(PyObject*))
         for worker in range(self.n_workers):
             collector = make_collector(
-                self.scorer, self.screen.x_block, self.k, radius, self.screen.nearest_first
+                self.scorer, self.screen.x_block, self.k, self.radius, self.screen.nearest_first
             )
-            collector.self_search, collector.include_self = self_search, include_self
+            collector.self_search, collector.include_self = self.self_search, self.include_self
             collector.likely_error = self.screen.likely_error
             collector.all_settled = self.screen.is_exact
             collector.without_floors = self.screen.is_exact and not self.screen.fallback_cost
             collector.may_meet_copies = (
-                self.k and allowed is None and self.corpus is not None and corpus.can_find_copies(x)
+                self.k and self.allowed is None and self.corpus is not None
+                and self.corpus.can_find_copies(self.scorer.x.rows)
             )
-            collector.allowed = NULL if allowed is None else &allowed.view
+            collector.allowed = NULL if self.allowed is None else &self.allowed.view
             self.collector_list.append(collector)
             self.collectors[worker] = <PyObject*>collector
         return 0
 
-    cdef int divide(self, bint include_self, n_threads) except -1:
+    cdef int divide(self) except -1:
         cdef Screen screen = self.screen
         cdef double scan_cost = screen.pair_cost * self.n_y
         cdef double answer_cost = (self.n_found + 1) * (
@@ -265,7 +287,7 @@ cdef class Search(Job):
         )
         # A few queries wait for memory, which costs as much as several more would.
         cdef double cost = (self.n_x + 5) * scan_cost + self.n_x * answer_cost
-        self.n_workers = count_workers(n_threads, cost)
+        self.n_workers = count_workers(self.n_threads, cost)
 
         cdef Py_ssize_t n_piled = (3 * self.k // 2 if screen.is_exact else 3 * self.k) + 8
         cdef Py_ssize_t x_block = clamp(
@@ -276,7 +298,8 @@ cdef class Search(Job):
         cdef Py_ssize_t n_blocks = ceil_div(self.n_x, x_block), multiple = screen.x_multiple or 6
         # Each part finds its own neighbours, so parts only pay if scanning is most of the work.
         cdef bint has_parts = (
-            self.n_x < 24 * self.n_workers and screen.y_block < self.n_y and not include_self
+            self.n_x < 24 * self.n_workers and screen.y_block < self.n_y and not self.include_self
+            and not self.n_parts  # a search that starts again keeps the shape of its result
             and (self.n_x < 2 * self.n_workers or not self.k or scan_cost > 4 * answer_cost)
         )
         self.n_parts = 1

@@ -65,6 +65,36 @@ cdef inline vec to_frame(
     return v_max(v_max(largest[0], largest[1]), v_max(largest[2], largest[3]))
 
 
+cdef inline void mix_group(float* first, Py_ssize_t stride) noexcept nogil:
+    """A Hadamard rotation of MIXED_COLUMNS columns, in four roundings. With these signs, it spreads
+    equal values as evenly as it does a single one."""
+    cdef vec z[MIXED_COLUMNS]
+    cdef int i, stage, j
+    for i in range(MIXED_COLUMNS):
+        z[i] = v_mul(v_load(first + i * stride), v_splat(-0.25 if 0x7888 >> i & 1 else 0.25))
+    for stage in range(4):
+        for i in range(MIXED_COLUMNS):
+            j = i | 1 << stage
+            if j != i:
+                z[i], z[j] = v_add(z[i], z[j]), v_sub(z[i], z[j])
+    for i in range(MIXED_COLUMNS):
+        v_store(first + i * stride, z[i])
+
+
+cdef vec mix_columns(float* columns, Py_ssize_t n_words) noexcept nogil:
+    """Mix columns that lie far apart, and then any that are left over with those before them.
+    Return the largest magnitudes."""
+    cdef Py_ssize_t k, n = 4 * n_words, n_groups = n // MIXED_COLUMNS
+    cdef vec largest = v_splat(0), other = largest
+    for k in range(n_groups):
+        mix_group(columns + k * LANES, n_groups * LANES)
+    if n % MIXED_COLUMNS:
+        mix_group(columns + (n - MIXED_COLUMNS) * LANES, LANES)
+    for k in range(n):
+        largest, other = other, v_max_abs(largest, v_load(columns + k * LANES))
+    return v_max(largest, other)
+
+
 cdef inline vec largest_pair(const float* columns, Py_ssize_t n_words) noexcept nogil:
     """The largest magnitude of the sum of an even column and the next."""
     cdef vec largest[2]
@@ -134,6 +164,8 @@ cdef void encode(
     if grid.normalise:
         factor = normalising_factor(columns, n_words, &ahead, share)
     cdef vec largest = to_frame(grid, factor, columns, n_words, &ahead, share)
+    if grid.mixes:
+        largest = mix_columns(columns, n_words)
     v_store(out.factor, factor)
     if grid.largest_code == 0:
         round_to_codes(True, v_splat(1), columns, n_words, codes, out, ahead)

@@ -167,6 +167,7 @@ cdef struct Grid:
     float gain
     float largest_code  # which sets each row's scale; 0 for the scale 1 and codes -128 to 127
     bint normalise  # to length 1, first
+    bint mixes  # the columns, last, by a rotation that evens out their sizes
 
 
 # What `encode` learns of each row z, taken after the centre and the gain, and of its codes c.
@@ -240,6 +241,7 @@ cdef enum:
     FAN_OUT = 16  # the boxes or rows in a node of a tree
     SIFT_BATCH = 6  # `sift` stops after the panel in which it has found this many
     MOST_PICKED = SIFT_BATCH + MAX_PANEL_ROWS
+    MIXED_COLUMNS = 16  # at a time, by `encode`
     MOST_RANKED = 32  # by `bound_rank`
     SCREEN_BATCH = 6  # `screen` stops once it has found hits in this many rows of tiles
     FIXED_POINT_LENGTH = 0x7fff0000  # the longest row that `fix_point` takes, in the 1-norm
